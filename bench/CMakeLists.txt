@@ -12,11 +12,12 @@ endfunction()
 
 tensorwire_add_bench(filters filters_bench.cc)
 tensorwire_add_bench(growth growth_bench.cc)
-tensorwire_add_bench(sweep sweep_bench.cc)
 tensorwire_add_bench(wire wire_bench.cc)
 tensorwire_add_bench(foreign foreign_bench.cc)
 if(TARGET tensorwire::protobuf)
   tensorwire_add_bench(protobuf protobuf_bench.cc LIBRARIES tensorwire::protobuf_classes)
+  tensorwire_add_bench(sweep sweep_bench.cc
+    LIBRARIES tensorwire::protobuf_classes PkgConfig::lz4 PkgConfig::zstd)
 endif()
 if(TARGET tensorwire::grpc)
   tensorwire_add_bench(grpc grpc_bench.cc LIBRARIES tensorwire::grpc tensorwire::protobuf_classes)

@@ -4,19 +4,12 @@
 #include <tensorwire.pb.h>
 #include <tensorwire/message.h>
 
-#include <cstring>
 #include <string>
 #include <vector>
 
-namespace bench {
+#include "bench/inputs.h"
 
-/// Every page is touched, so that none is the shared page of zeros.
-inline tensorwire::Tensor filled(tensorwire::Dims shape,
-                                 tensorwire::DType dtype = tensorwire::DType::float32) {
-  tensorwire::Tensor tensor = tensorwire::Tensor::uninitialized(dtype, shape);
-  std::memset(tensor.bytes().mutable_data(), 0x3c, tensor.byte_size());
-  return tensor;
-}
+namespace bench {
 
 inline tensorwire::Message floats(size_t bytes) {
   tensorwire::Message message;

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Callable
@@ -63,8 +64,10 @@ def tensorflow_flags() -> list[str]:
 
 
 def compile_peer(source: Path, flags: list[str]) -> Path:
-    """Compiles a program of one file, unless this very text has been compiled already."""
-    digest = hashlib.sha256(source.read_bytes() + " ".join(flags).encode()).hexdigest()[:12]
+    """Compiles a program of one file, unless it and the headers it names are unchanged."""
+    headers = re.findall(r'#include "(.+)"', source.read_text())
+    text = "".join((source.parent / name).read_text() for name in (source.name, *headers))
+    digest = hashlib.sha256((text + " ".join(flags)).encode()).hexdigest()[:12]
     program = HOME / "bin" / f"{source.stem}-{digest}"
     if not program.exists():
         program.parent.mkdir(parents=True, exist_ok=True)

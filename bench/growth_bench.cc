@@ -1,4 +1,5 @@
-// How time grows. Each "small" case does a tenth of its "large" twin's work ten times.
+// How time grows. Each "small" case does a tenth of its "large" twin's work on each of ten inputs,
+// so that both read as much memory and neither runs from cache.
 #include <sys/wait.h>
 #include <tensorwire/tensorwire.h>
 #include <unistd.h>
@@ -32,9 +33,11 @@ auto round_trip(const tw::Message& message,
 template <class Setup>
 void add_pair(const std::string& name, size_t small, Setup setup) {
   bench::add_case(name + "/small", [=] {
-    return [call = setup(small)] {
-      for (int turn = 1; turn < 10; ++turn) call();
-      return call();
+    std::vector<decltype(setup(small))> calls;
+    while (calls.size() < 10) calls.push_back(setup(small));
+    return [calls] {
+      for (const auto& call : calls) call();
+      return calls.size();
     };
   });
   bench::add_case(name + "/large", [=] { return setup(10 * small); });

@@ -1,16 +1,10 @@
 // libtorch's RPC serializer, and its copies to row-major order.
-#include <ATen/core/Tensor.h>
 #include <ATen/ops/rand.h>
 #include <ATen/ops/randint.h>
 #include <ATen/ops/sparse_coo_tensor.h>
 
 #include "../cases.h"
-
-// libtorch exports these, but installs no header that compiles without its RPC dependencies.
-namespace torch::distributed::rpc {
-std::string wireSerialize(const std::vector<char>&, const std::vector<at::Tensor>&);
-std::pair<std::vector<char>, std::vector<at::Tensor>> wireDeserialize(const void*, size_t);
-}  // namespace torch::distributed::rpc
+#include "libtorch_rpc.h"
 
 namespace {
 
