@@ -19,6 +19,10 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 constexpr int64_t kLine = 64;
 
+HWY_INLINE int64_t to_line(const std::byte* address) {
+  return static_cast<int64_t>((0 - reinterpret_cast<uintptr_t>(address)) % kLine);
+}
+
 // Stores whole cache lines around the cache. The caller flushes.
 HWY_INLINE void stream_run(std::byte* to, const std::byte* from, size_t size) {
   const hn::ScalableTag<uint8_t> bytes;
@@ -69,12 +73,34 @@ HWY_NOINLINE void gather(std::byte* HWY_RESTRICT to, const std::byte* HWY_RESTRI
   }
 }
 
+// The same for a step of -1 and a line too short for the compiler's loop, whose remainder is
+// scalar. The last vector overlaps the one before it.
+template <int64_t kWidth>
+HWY_INLINE void reverse_short(std::byte* to, const std::byte* from, int64_t length) {
+#if HWY_TARGET == HWY_SCALAR
+  gather<kWidth, -1>(to, from, length);
+#else
+  constexpr int64_t kCount = 16 / kWidth;
+  const hn::Full128<uint8_t> bytes;
+  const auto order = hn::Xor(hn::Iota(bytes, 0), hn::Set(bytes, 16 - kWidth));
+  for (int64_t next = 0; next < length; next += kCount) {
+    const int64_t at = std::min(next, length - kCount);
+    const auto* source = reinterpret_cast<const uint8_t*>(from - ((at + kCount - 1) * kWidth));
+    hn::StoreU(hn::TableLookupBytes(hn::LoadU(bytes, source), order), bytes,
+               reinterpret_cast<uint8_t*>(to + (at * kWidth)));
+  }
+#endif
+}
+
 // `kWidth` is 0 for a width that is known only at run time.
 template <int64_t kWidth>
 HWY_INLINE void copy_line(std::byte* to, const std::byte* from, const Axis axis, size_t width) {
   constexpr int64_t kWorthVectors = 16;
   if constexpr (kWidth == 1 || kWidth == 2 || kWidth == 4 || kWidth == 8) {
     if (axis.to_step == kWidth && axis.length >= kWorthVectors) {
+      if (axis.from_step == -kWidth && axis.length * kWidth <= 8 * kLine) {
+        return reverse_short<kWidth>(to, from, axis.length);
+      }
       if (axis.from_step == -kWidth) return gather<kWidth, -1>(to, from, axis.length);
       if (axis.from_step == 0) return gather<kWidth, 0>(to, from, axis.length);
       if (axis.from_step == 2 * kWidth) return gather<kWidth, 2>(to, from, axis.length);
@@ -93,7 +119,18 @@ HWY_INLINE void copy_line(std::byte* to, const std::byte* from, const Axis axis,
 template <int64_t kWidth>
 void copy_elements(const Plane& plane) {
   constexpr int64_t kTile = 32;
-  const auto [to, from, outer, inner, width, bypass_cache, from_end] = plane;
+  const auto [to, from, outer, inner, width, bypass_cache, from_end, table] = plane;
+  if (!table.empty()) {
+    for (int64_t row = 0; row < outer.length; ++row) {
+#pragma GCC unroll 4
+      for (const Offsets& element : table) {
+        copy_run(to + (row * outer.to_step) + element.to,
+                 from + (row * outer.from_step) + element.from, kWidth != 0 ? kWidth : width,
+                 false);
+      }
+    }
+    return;
+  }
   if (inner.length >= kTile / 2 &&
       (outer.from_step == 0 || std::abs(outer.from_step) >= std::abs(inner.from_step))) {
     for (int64_t row = 0; row < outer.length; ++row) {
@@ -188,7 +225,7 @@ template <int64_t kWidth>
 void transpose_narrow(const Plane& plane) {
   constexpr int64_t kSide = 16 / kWidth;
   constexpr int64_t kPitch = 256;
-  const auto [to, from, outer, inner, width, bypass_cache, from_end] = plane;
+  const auto [to, from, outer, inner, width, bypass_cache, from_end, table] = plane;
   alignas(kLine) std::byte tile[kSide * kPitch];
   // Rows with no gaps between them can be stored whole, each mending the last one's excess.
   const bool abutting = outer.to_step == inner.length * kWidth && inner.length < kSide;
@@ -224,7 +261,7 @@ void transpose_narrow(const Plane& plane) {
 // many rows it has copied.
 int64_t shuffle_rows(const Plane& plane) {
   constexpr int64_t kWorthATable = 32;
-  const auto [to, from, outer, inner, element, bypass_cache, from_end] = plane;
+  const auto [to, from, outer, inner, element, bypass_cache, from_end, table] = plane;
   const auto width = static_cast<int64_t>(element);
   const int64_t lowest = std::min<int64_t>((inner.length - 1) * inner.from_step, 0);
   const int64_t span = std::abs((inner.length - 1) * inner.from_step) + width;
@@ -243,11 +280,11 @@ int64_t shuffle_rows(const Plane& plane) {
   // Each store's excess is mended by the next, and neither side may run past its end.
   const int64_t end = outer.length - (16 / std::min(outer.to_step, outer.from_step)) - 1;
   const hn::Full128<uint8_t> bytes;
-  const auto table = hn::Load(bytes, picks);
+  const auto order = hn::Load(bytes, picks);
   int64_t row = 0;
   for (; row < end; row += group) {
     const auto* source = reinterpret_cast<const uint8_t*>(from + (row * outer.from_step) + lowest);
-    hn::StoreU(hn::TableLookupBytes(hn::LoadU(bytes, source), table), bytes,
+    hn::StoreU(hn::TableLookupBytes(hn::LoadU(bytes, source), order), bytes,
                reinterpret_cast<uint8_t*>(to + (row * outer.to_step)));
   }
   return row;
@@ -261,30 +298,34 @@ bool try_transpose(const Plane& plane) {
   constexpr int64_t kRows = kWidth <= 2 ? 128 / kWidth : 256 / kWidth;
   constexpr int64_t kColumns = 256 / kWidth;
   constexpr int64_t kPitch = (kColumns * kWidth) + kLine;
-  const auto [to, from, outer, inner, width, bypass_cache, from_end] = plane;
+  const auto [to, from, outer, inner, width, bypass_cache, from_end, table] = plane;
   if (outer.length < kSide || inner.length < kSide) {
     transpose_narrow<kWidth>(plane);
     return true;
   }
 
+  // Short destination rows lie close together, and need no staging.
+  const bool staged = outer.to_step > kPitch;
+  // Only whole lines can bypass the cache. If rows start anywhere, a tile takes one line more, and
+  // each row goes from its first line boundary in this tile to that in the next.
+  const bool skewed = staged && bypass_cache && (to_line(to) != 0 || outer.to_step % kLine != 0);
   alignas(kLine) std::byte tile[kRows * kPitch];
   for (int64_t next_column = 0; next_column < inner.length; next_column += kColumns) {
     const int64_t column = std::min(next_column, inner.length - kSide);
-    const int64_t columns = std::min(kColumns, inner.length - column);
+    const int64_t columns = std::min(skewed ? kPitch / kWidth : kColumns, inner.length - column);
     for (int64_t next_row = 0; next_row < outer.length; next_row += kRows) {
       const int64_t row = std::min(next_row, outer.length - kSide);
       const int64_t rows = std::min(kRows, outer.length - row);
       const std::byte* source = from + (row * kWidth) + (column * inner.from_step);
       std::byte* target = to + (row * outer.to_step) + (column * kWidth);
-      // Short destination rows lie close together, and need no staging.
-      const bool staged = outer.to_step > kPitch;
       std::byte* squares = staged ? tile : target;
       const int64_t pitch = staged ? kPitch : outer.to_step;
       for (int64_t next_j = 0; next_j < columns; next_j += kSide) {
         const int64_t j = std::min(next_j, columns - kSide);
         // The hardware does not follow so many short runs, so fetch the next tile's by hand.
         for (int64_t ahead = j;
-             bypass_cache && next_row + kRows < outer.length && ahead < j + kSide; ++ahead) {
+             (staged || bypass_cache) && next_row + kRows < outer.length && ahead < j + kSide;
+             ++ahead) {
           for (int64_t line = 0; line < kRows * kWidth; line += kLine) {
             hwy::Prefetch(source + (ahead * inner.from_step) + (kRows * kWidth) + line);
           }
@@ -296,8 +337,13 @@ bool try_transpose(const Plane& plane) {
         }
       }
       for (int64_t i = 0; staged && i < rows; ++i) {
-        copy_run(target + (i * outer.to_step), tile + (i * kPitch),
-                 static_cast<size_t>(columns * kWidth), bypass_cache);
+        std::byte* run = target + (i * outer.to_step);
+        const int64_t skew = skewed ? to_line(run) : 0;
+        const int64_t begin = column != 0 && column == next_column ? skew : 0;
+        const int64_t end = std::min((kColumns * kWidth) + skew, columns * kWidth);
+        if (begin >= end) continue;
+        copy_run(run + begin, tile + (i * kPitch) + begin, static_cast<size_t>(end - begin),
+                 bypass_cache);
       }
     }
   }

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 namespace tensorwire::kernels {
 
@@ -12,6 +13,12 @@ struct Axis {
   int64_t length;
   int64_t to_step;
   int64_t from_step;
+};
+
+/// Where one element lies on each side, in bytes.
+struct Offsets {
+  int64_t to;
+  int64_t from;
 };
 
 /// The two innermost axes of a strided copy, which need not be aligned.
@@ -23,6 +30,8 @@ struct Plane {
   size_t width;
   bool bypass_cache;
   const std::byte* from_end;  ///< Of the whole source, up to which a vector load may reach.
+  /// If not empty, the elements of a row, in place of `inner`.
+  std::span<const Offsets> table = {};
 };
 
 void copy_plane(const Plane& plane);

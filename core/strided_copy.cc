@@ -15,6 +15,9 @@ namespace {
 using kernels::Axis;
 using Axes = boost::container::static_vector<Axis, TW_MAX_RANK + 2>;
 
+constexpr int64_t kMostTabulated = 512;
+using Table = boost::container::static_vector<kernels::Offsets, kMostTabulated>;
+
 // Drops axes of length 1, orders the rest as the destination lies, and merges neighbours that
 // are one run on both sides.
 Axes simplified_axes(kernels::Plane& origin, const int64_t* to_strides, const tw_array& from) {
@@ -75,6 +78,32 @@ void choose_plane(kernels::Plane& plane, Axes& axes) {
                     [&](const Axis& axis) { return std::min(axis.to_step, distance(axis)); });
 }
 
+// A small plane costs more to begin than to copy. So its axes and the next short ones are spelt out
+// in a table of offsets, which is then one row of a larger plane.
+void tabulate_small_plane(kernels::Plane& plane, Axes& axes, Table& table) {
+  constexpr int64_t kSmallPlane = 128;
+  const auto width = static_cast<int64_t>(plane.width);
+  if (axes.empty() || plane.inner.length * plane.outer.length >= kSmallPlane ||
+      (plane.inner.to_step == width && plane.inner.from_step == width)) {
+    return;
+  }
+  const auto repeat_along = [&](const Axis& axis) {
+    const size_t size = table.size();
+    for (size_t at = size; at < size * static_cast<size_t>(axis.length); ++at) {
+      table.push_back({table[at - size].to + axis.to_step, table[at - size].from + axis.from_step});
+    }
+  };
+  table.push_back({0, 0});
+  repeat_along(plane.inner);
+  repeat_along(plane.outer);
+  while (axes.size() > 1 && std::ssize(table) * axes.back().length <= kMostTabulated) {
+    repeat_along(take_last(axes));
+  }
+  plane.table = {table.data(), table.size()};
+  plane.inner = {1, 0, 0};
+  plane.outer = take_last(axes);
+}
+
 // Copies the planes [begin, end) in the order of `axes`.
 void copy_planes(kernels::Plane plane, const Axes& axes, int64_t begin, int64_t end) {
   boost::container::static_vector<int64_t, TW_MAX_RANK> index(axes.size());
@@ -105,7 +134,10 @@ struct Cut {
 
 Cut cut_plane(const kernels::Plane& plane) {
   constexpr int64_t kTileMultiple = 128;  // Keeps the kernel's tiles whole.
-  const auto elements = std::max<int64_t>(static_cast<int64_t>(kCopyTaskBytes / plane.width), 1);
+  const size_t element = plane.width * std::max<size_t>(plane.table.size(), 1);
+  // Each edge of a piece leaves partial cache lines, which cannot be streamed.
+  const size_t task_bytes = plane.bypass_cache ? 8 * kCopyTaskBytes : kCopyTaskBytes;
+  const auto elements = std::max<int64_t>(static_cast<int64_t>(task_bytes / element), 1);
   const bool tiled = std::abs(plane.outer.from_step) < std::abs(plane.inner.from_step);
   const int64_t unit =
       !tiled ? 1 : std::max(kTileMultiple, static_cast<int64_t>(512 / plane.width));
@@ -128,6 +160,8 @@ void copy_strided(void* to, const int64_t* to_strides, const tw_array& from) {
   plane.from_end = plane.from + (strided_extent(from).end - reinterpret_cast<uintptr_t>(from.data));
   Axes axes = simplified_axes(plane, to_strides, from);
   choose_plane(plane, axes);
+  Table table;
+  tabulate_small_plane(plane, axes, table);
   int64_t planes = 1;
   for (const Axis& axis : axes) planes *= axis.length;
   if (bytes < kParallelBytes / 2) {

@@ -1,6 +1,9 @@
 // Dense and strided tensors: making them, reaching their elements, and copying them.
 #include <tensorwire/tensor.h>
 
+#include <algorithm>
+#include <boost/container/small_vector.hpp>
+
 #include "core/copy.h"
 #include "core/record.h"
 
@@ -12,31 +15,26 @@ bool has_cxx_type(DType dtype) {
          dtype == DType::complex64 || dtype == DType::complex128;
 }
 
+// `tensor` with row-major copies of some of its arrays and attributes.
 template <class Predicate>
 Tensor copy_arrays_if(const Tensor& tensor, Predicate needs_copy) {
-  std::vector<Tensor> copies;
-  std::vector<Draft> drafts;
-  for (const Array& array : tensor.arrays()) {
-    if (!needs_copy(array)) {
-      drafts.push_back(Draft::of(array));
-      continue;
-    }
+  const std::span<const Array> all(tensor.arrays().data(),
+                                   tensor.arrays().size() + tensor.attributes().size());
+  if (std::ranges::none_of(all, needs_copy)) return tensor;
+  boost::container::small_vector<Buffer, 4> copies(all.size());
+  boost::container::small_vector<Draft, 4> drafts;
+  for (const Array& array : all) {
+    Buffer& copy = copies[drafts.size()];
+    Draft& draft = drafts.emplace_back(Draft::of(array));
+    if (!needs_copy(array)) continue;
     require_host(array);
-    copies.push_back(Tensor::uninitialized(array.element_type(), array.dims()));
-    pack(array, copies.back().bytes().mutable_data());
-    drafts.push_back(Draft::of(copies.back().arrays()[0]));
+    copy = Buffer::allocate(array.byte_size());
+    pack(array, copy.mutable_data());
+    draft = Draft::make(copy, copy.data(), array.element_type(), array.dims());
+    draft.name = array.name;
   }
-  return copies.empty() ? tensor : with_arrays(tensor, tensor.shape(), std::move(drafts));
-}
-
-template <class Predicate>
-Tensor copy_attributes_if(const Tensor& tensor, Predicate needs_copy) {
-  Tensor result = tensor;
-  for (const Array& each : tensor.attributes()) {
-    if (!needs_copy(each)) continue;
-    result = result.with_attribute(each.name, tensor.attribute(each.name).clone());
-  }
-  return result;
+  return assemble(tensor.kind(), tensor.dtype(), tensor.shape(), {drafts.data(), drafts.size()},
+                  tensor.attributes().size());
 }
 
 }  // namespace
@@ -142,8 +140,7 @@ Tensor Tensor::contiguous() const {
 }
 
 Tensor Tensor::clone() const {
-  const auto always = [](const Array&) { return true; };
-  return copy_attributes_if(copy_arrays_if(*this, always), always);
+  return copy_arrays_if(*this, [](const Array&) { return true; });
 }
 
 Tensor Tensor::compact() const {
@@ -153,7 +150,7 @@ Tensor Tensor::compact() const {
     const size_t storage = array.storage.retained_size();
     return storage >= kWorthFreeing && storage / 2 >= array.byte_size();
   };
-  return copy_attributes_if(copy_arrays_if(*this, wasteful), wasteful);
+  return copy_arrays_if(*this, wasteful);
 }
 
 }  // namespace tensorwire

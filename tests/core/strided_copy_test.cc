@@ -92,6 +92,7 @@ TEST(StridedCopy, LargeCopiesAreSharedBetweenThreads) {
        {values.reshape({900, 1001}).transpose(), values.reshape({300300, 3}).transpose(),
         values.reshape({3, 300300}).transpose(), values.flip(0), values.slice(0, 1, 900900, 2),
         values.reshape({10, 13, 7, 33, 30}).permute({3, 0, 4, 2, 1}),
+        values.reshape({1001, 5, 2, 3, 30}).permute({0, 4, 3, 1, 2}),
         values.reshape({300, 1001, 3}).transpose(0, 1), values.reshape({2, 450450}).flip(0)}) {
     EXPECT_TRUE(copies_exactly(view, random)) << to_string(view.shape());
   }
@@ -104,6 +105,28 @@ TEST(StridedCopy, CopiesThatBypassTheCacheAreExact) {
   EXPECT_TRUE(same(transposed.transpose(), matrix));
   EXPECT_TRUE(matrix.flip(0).contiguous().flip(0).contiguous().clone().bytes().text() ==
               matrix.bytes().text());
+}
+
+TEST(StridedCopy, LargeTransposesWithRowsThatStartAnywhere) {
+  RandomTensors random(5);
+  const Tensor bytes = random.dense(DType::uint8, {4099, 1}).broadcast_to({4099, 6200}).clone();
+  bytes.select(1, 6150).copy_from(random.dense(DType::uint8, {4099}));
+  const Tensor transposed = bytes.transpose().contiguous();
+  const std::string usual = by_index(bytes.select(1, 0));
+  const std::string odd = by_index(bytes.select(1, 6150));
+  for (int64_t row = 0; row < 6200; ++row) {
+    ASSERT_TRUE(transposed.select(0, row).bytes().text() == (row == 6150 ? odd : usual)) << row;
+  }
+}
+
+TEST(StridedCopy, ManyShortAxesInAnyOrder) {
+  for (uint64_t seed = 0; seed < 300; ++seed) {
+    RandomTensors random(seed);
+    std::vector<int64_t> shape(6);
+    for (int64_t& length : shape) length = random.number(2, 5);
+    const Tensor view = random.view(one_of_each_width()[seed % 7], shape);
+    ASSERT_TRUE(copies_exactly(view, random)) << seed;
+  }
 }
 
 TEST(StridedCopy, FillsAViewAndNothingBetween) {
