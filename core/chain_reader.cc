@@ -1,6 +1,8 @@
 #include "core/chain_reader.h"
 
 #include <cstring>
+#include <functional>
+#include <numeric>
 #include <vector>
 
 #include "core/checked.h"
@@ -15,6 +17,29 @@ Buffer slice_of(const Buffer& whole, std::span<const std::byte> bytes) {
 }
 
 }  // namespace
+
+void ChainReader::seek(uint64_t offset) {
+  constexpr size_t kMostSteps = 64;
+  for (size_t steps = 0; offset - start_ >= slices_[index_].size(); ++steps) {
+    if (steps == kMostSteps && (offset < start_ || starts_ != nullptr)) return jump(offset);
+    if (offset < start_) {
+      start_ -= slices_[--index_].size();
+    } else {
+      start_ += slices_[index_++].size();
+    }
+  }
+}
+
+void ChainReader::jump(uint64_t offset) {
+  if (starts_ == nullptr) {
+    std::vector<uint64_t> starts(slices_.size());
+    std::transform_exclusive_scan(slices_.begin(), slices_.end(), starts.begin(), uint64_t{0},
+                                  std::plus(), std::mem_fn(&Buffer::size));
+    starts_ = std::make_shared<const std::vector<uint64_t>>(std::move(starts));
+  }
+  index_ = static_cast<size_t>(std::ranges::upper_bound(*starts_, offset) - starts_->begin()) - 1;
+  start_ = (*starts_)[index_];
+}
 
 void ChainReader::copy(uint64_t offset, uint64_t size, void* to) {
   const Caching caching = caching_for(size);

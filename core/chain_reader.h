@@ -5,13 +5,15 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
+#include <vector>
 
 namespace tensorwire {
 
 /// Reads sliced bytes by offset. It remembers its last slice, so reading in order takes constant
-/// time a call. The slices must outlive it; a copy is an independent cursor for another thread.
-/// Every range must lie within `size()`.
+/// time a call, and in any other order logarithmic time. The slices must outlive it; a copy is an
+/// independent cursor for another thread. Every range must lie within `size()`.
 class TENSORWIRE_API ChainReader {
  public:
   ChainReader() = default;
@@ -24,12 +26,12 @@ class TENSORWIRE_API ChainReader {
   void extend(const BufferChain& chain) {
     slices_ = chain.slices();
     size_ = chain.size();
+    starts_ = nullptr;
   }
 
   /// The bytes from `offset`, which is below `size()`, to the end of their slice.
   std::span<const std::byte> piece(uint64_t offset) {
-    while (offset < start_) start_ -= slices_[--index_].size();
-    while (offset - start_ >= slices_[index_].size()) start_ += slices_[index_++].size();
+    if (offset - start_ >= slices_[index_].size()) seek(offset);
     return slices_[index_].bytes().subspan(offset - start_);
   }
 
@@ -71,10 +73,15 @@ class TENSORWIRE_API ChainReader {
   BufferChain share(uint64_t offset, uint64_t size);
 
  private:
+  void seek(uint64_t offset);
+  void jump(uint64_t offset);
+
   std::span<const Buffer> slices_;
   uint64_t size_ = 0;
   size_t index_ = 0;
   uint64_t start_ = 0;  // The offset of slice `index_`.
+  // Of every slice, once a read has gone far back.
+  std::shared_ptr<const std::vector<uint64_t>> starts_;
 };
 
 }  // namespace tensorwire

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <thread>
 
+#include "core/chain_reader.h"
 #include "core/checksum.h"
 #include "tests/support/random_tensors.h"
 #include "tests/support/support.h"
@@ -105,6 +106,16 @@ TEST(BufferChain, BehavesLikeAString) {
       ASSERT_EQ(snapshot.flatten().text(), before + "!");
       ASSERT_EQ(chain.flatten().text(), model);
     }
+  }
+}
+
+TEST(ChainReader, ReadsThousandsOfSlicesInAnyOrder) {
+  const Tensor values = iota<int32_t>({5000});
+  const BufferChain chain = sliced(values.bytes(), 3);
+  ChainReader reader(chain);
+  for (int32_t turn = 0; turn < 5000; ++turn) {
+    const int32_t index = turn * 2503 % 5000;
+    ASSERT_EQ(reader.load<int32_t>(sizeof index * static_cast<size_t>(index)), index);
   }
 }
 
