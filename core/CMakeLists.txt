@@ -47,6 +47,7 @@ target_sources(tensorwire PRIVATE
   overwrite.cc
   pool.cc
   record.cc
+  regions.cc
   scan_kernels.cc
   strided_copy.cc
   tensor.cc

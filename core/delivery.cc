@@ -3,6 +3,14 @@
 #include "core/overwrite.h"
 
 namespace tensorwire {
+namespace {
+
+[[noreturn]] void refuse_disagreement() {
+  fail(ErrorCode::invalid_argument,
+       "its target shares memory with that of another tensor, which has other values");
+}
+
+}  // namespace
 
 void Delivery::expect(size_t tensors) {
   if (tensors > options_.limits.max_tensors) {
@@ -30,6 +38,11 @@ Buffer Delivery::allocate(std::string_view name, size_t size, size_t alignment) 
   return memory.slice(0, size);
 }
 
+bool Delivery::is_entangled(const Array& target) const {
+  const Region* region = region_of(regions_, target);
+  return region != nullptr && region->entangled;
+}
+
 Buffer Delivery::direct_target(std::string_view name, DType dtype, Dims shape) {
   // With a base, targets stay as they are until the whole message has been checked.
   if (options_.into == nullptr || options_.base != nullptr) return {};
@@ -40,6 +53,7 @@ Buffer Delivery::direct_target(std::string_view name, DType dtype, Dims shape) {
   }
   const Array& array = target->arrays()[0];
   require_writable(array);
+  if (is_entangled(array)) return {};
   return targets_.emplace(array.data, 0).second ? array.buffer() : Buffer();
 }
 
@@ -82,7 +96,7 @@ void Delivery::add(Message& message, std::string_view name, Tensor tensor) {
   }
   if (has_constraints(tensor)) validate(tensor, ErrorCode::bad_data);
   if (const Tensor* target = options_.into != nullptr ? options_.into->find(name) : nullptr) {
-    tensor = redirect(*target, std::move(tensor));
+    tensor = redirect(name, *target, std::move(tensor));
   }
   try {
     message.add(name, std::move(tensor));
@@ -92,37 +106,64 @@ void Delivery::add(Message& message, std::string_view name, Tensor tensor) {
 }
 
 // Queues the fill, and returns the target with the attributes that arrived.
-Tensor Delivery::redirect(const Tensor& target, Tensor tensor) {
+Tensor Delivery::redirect(std::string_view name, const Tensor& target, Tensor tensor) {
   require_copyable(target, tensor);
   Tensor result = with_arrays(tensor, tensor.shape(), drafts_of(target.arrays()));
   if (!target.kind().is_plain()) {
-    fills_.push_back({&target, std::move(tensor)});
+    fills_.push_back({std::string(name), &target, std::move(tensor)});
     return result;
   }
   const Array& array = target.arrays()[0];
   size_t& earlier = targets_[array.data];
   if (earlier == 0 || !same_view(fills_[earlier - 1].target->arrays()[0], array)) {
-    fills_.push_back({&target, std::move(tensor)});
+    fills_.push_back({std::string(name), &target, std::move(tensor)});
     earlier = fills_.size();
   } else if (const Tensor first = fills_[earlier - 1].source.array(0);
              !same_view(first.arrays()[0], tensor.arrays()[0]) &&
              difference(first.contiguous().reshape(tensor.shape()), tensor.array(0))) {
-    fail(ErrorCode::invalid_argument,
-         "its target shares memory with that of an earlier tensor, which has other values");
+    refuse_disagreement();
   }
   return result;
 }
 
-void Delivery::require_targets_met(const Message& message) const {
+// Fills a stand-in for each entangled region, and sees that no tensor has undone another.
+void Delivery::rehearse_entangled_fills() const {
+  struct Rehearsed {
+    std::string_view name;
+    Tensor target;
+    Tensor source;
+  };
+  std::map<const Region*, Buffer> stand_ins;
+  std::vector<Rehearsed> rehearsed;
+  for (const Fill& fill : fills_) {
+    for (size_t index = 0; index < fill.target->arrays().size(); ++index) {
+      const Array& array = fill.target->arrays()[index];
+      if (!is_entangled(array)) continue;
+      const Region* region = region_of(regions_, array);
+      const uintptr_t origin = region->extent.begin / Buffer::kAlignment * Buffer::kAlignment;
+      Buffer& memory = stand_ins[region];
+      if (memory.empty()) memory = Buffer::allocate(region->extent.end - origin);
+      Draft moved{array, &memory};
+      moved.data = memory.data() + (reinterpret_cast<uintptr_t>(array.data) - origin);
+      rehearsed.push_back({fill.name, assemble(moved), fill.source.array(index)});
+      rehearsed.back().target.copy_from(rehearsed.back().source);
+    }
+  }
+  for (const Rehearsed& each : rehearsed) {
+    if (difference(each.target, each.source)) naming("tensor", each.name, refuse_disagreement);
+  }
+}
+
+void Delivery::check_targets(const Message& message) const {
   for (const auto& [name, target] : *options_.into) {
     if (!message.contains(name) && wants(name)) {
       fail(ErrorCode::not_found, "there is no tensor {} to fill its target", quote(name));
     }
   }
+  rehearse_entangled_fills();
 }
 
-void Delivery::fill_targets(const Message& message) {
-  require_targets_met(message);
+void Delivery::fill_targets() const {
   for (const Fill& fill : fills_) fill.target->copy_from(fill.source);
 }
 

@@ -5,11 +5,13 @@
 
 #include <cstdint>
 #include <map>
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include "core/chain_reader.h"
 #include "core/record.h"
+#include "core/regions.h"
 
 namespace tensorwire {
 
@@ -18,10 +20,13 @@ namespace tensorwire {
 class TENSORWIRE_API Delivery {
  public:
   /// `options` must outlive it.
-  explicit Delivery(const DecodeOptions& options) : options_(options) {}
+  explicit Delivery(const DecodeOptions& options) : options_(options) {
+    if (options.into != nullptr) regions_ = find_regions(options);
+  }
 
   const DecodeOptions& options() const { return options_; }
   bool wants(std::string_view name) const { return !options_.only || options_.only(name); }
+  const std::vector<Region>& regions() const { return regions_; }
 
   /// Checks the number of tensors against the limit, and prepares for them.
   void expect(size_t tensors);
@@ -51,26 +56,34 @@ class TENSORWIRE_API Delivery {
 
   /// Validates a decoded tensor and adds it to `message`, or its target in its place.
   void add(Message& message, std::string_view name, Tensor tensor);
-  /// Refuses a message that leaves a target without a tensor.
-  void require_targets_met(const Message& message) const;
-  /// Checks that every target was met, and only then fills those that are not filled yet.
-  void finish(const Message& message) {
-    if (options_.into != nullptr) fill_targets(message);
+  /// Refuses a message that leaves a target without a tensor, or whose tensors disagree on memory
+  /// that their targets share.
+  void check_targets(const Message& message) const;
+  /// Fills the targets that are not filled yet.
+  void fill_targets() const;
+  /// Does both, in turn.
+  void finish(const Message& message) const {
+    if (options_.into == nullptr) return;
+    check_targets(message);
+    fill_targets();
   }
 
  private:
   struct Fill {
+    std::string name;
     const Tensor* target;
     Tensor source;
   };
 
   [[noreturn]] void refuse(uint64_t bytes) const;
-  Tensor redirect(const Tensor& target, Tensor tensor);
-  void fill_targets(const Message& message);
+  bool is_entangled(const Array& target) const;
+  Tensor redirect(std::string_view name, const Tensor& target, Tensor tensor);
+  void rehearse_entangled_fills() const;
 
   const DecodeOptions& options_;
   uint64_t spent_ = 0;
   Arena arena_;
+  std::vector<Region> regions_;
   std::vector<Fill> fills_;
   // By a target's first element: 1 + the index of its fill, or 0 while it is only claimed.
   std::map<const void*, size_t> targets_;

@@ -76,7 +76,7 @@ void Output::append_batch(const Packed& source, size_t begin, size_t end, bool s
   }
 }
 
-void Output::append(const Packed& source, size_t begin, size_t end, bool summed) {
+void Output::append_batches(const Packed& source, size_t begin, size_t end, bool summed) {
   if (begin == end) return;
   if (!drain_) {
     append_batch(source, begin, end, summed);

@@ -62,7 +62,13 @@ class TENSORWIRE_API Output {
 
   /// Appends bytes [begin, end) of `source`. If `summed`, `begin` is on a block boundary, and the
   /// CRC of each block is kept for `append_sums`.
-  void append(const Packed& source, size_t begin, size_t end, bool summed);
+  void append(const Packed& source, size_t begin, size_t end, bool summed) {
+    if (end - begin < kSharedBytes && !summed && !source.strided() && !drain_) {
+      write(source.bytes().data() + begin, end - begin);
+    } else {
+      append_batches(source, begin, end, summed);
+    }
+  }
   void append(const Packed& source) { append(source, 0, source.size(), false); }
   void append(const Array& array) { append(Packed(array)); }
   void append(Buffer bytes) { append(Packed(std::move(bytes))); }
@@ -92,6 +98,7 @@ class TENSORWIRE_API Output {
   void grow(size_t size);
   void seal();
   void refer(Buffer bytes);
+  void append_batches(const Packed& source, size_t begin, size_t end, bool summed);
   void append_batch(const Packed& source, size_t begin, size_t end, bool summed);
   void queue(const std::byte* from, std::byte* to, size_t size, size_t width, bool summed);
   void run_tasks();

@@ -23,17 +23,13 @@ int64_t* copy_dims(const int64_t* dims, size_t rank, int64_t*& next) {
   return std::exchange(next, next + rank);
 }
 
-}  // namespace
-
-void Arena::grow(size_t size) {
-  constexpr size_t kMostPerBlock = 256;
-  block_ = Buffer::allocate(size * std::clamp<size_t>(expected_, 1, kMostPerBlock));
-  used_ = 0;
-}
-
-Tensor assemble(Kind kind, DType dtype, Dims shape, std::span<const Draft> arrays,
-                size_t attributes, Arena* arena) {
-  size_t numbers = shape.size();
+[[gnu::always_inline]] inline Tensor build(Kind kind, DType dtype, Dims shape,
+                                           std::span<const Draft> arrays, size_t attributes,
+                                           Arena* arena) {
+  // Usually the tensor's shape is that of its first array, and is then kept once.
+  const bool one_shape =
+      !arrays.empty() && arrays[0].shape == shape.data() && arrays[0].rank == shape.size();
+  size_t numbers = one_shape ? 0 : shape.size();
   size_t text = 0;
   for (const Draft& draft : arrays) numbers += 2 * size_t{draft.rank};
   for (const Draft& draft : arrays.last(attributes)) text += std::strlen(draft.name) + 1;
@@ -61,16 +57,33 @@ Tensor assemble(Kind kind, DType dtype, Dims shape, std::span<const Draft> array
     if (index >= own_arrays) next_text = stpcpy(next_text, draft.name) + 1;
   }
   if (kind.is_plain() && own_arrays > 0) kind = slots->is_row_major() ? Kind::dense : Kind::strided;
-  static_cast<tw_tensor&>(*record) = {sizeof(tw_tensor),
-                                      static_cast<uint32_t>(shape.size()),
-                                      kind.abi(),
-                                      dtype.abi(),
-                                      copy_dims(shape.data(), shape.size(), next_number),
-                                      slots,
-                                      sizeof(Array),
-                                      static_cast<uint32_t>(own_arrays),
-                                      static_cast<uint32_t>(attributes)};
+  static_cast<tw_tensor&>(*record) = {
+      sizeof(tw_tensor),
+      static_cast<uint32_t>(shape.size()),
+      kind.abi(),
+      dtype.abi(),
+      one_shape ? slots->shape : copy_dims(shape.data(), shape.size(), next_number),
+      slots,
+      sizeof(Array),
+      static_cast<uint32_t>(own_arrays),
+      static_cast<uint32_t>(attributes)};
   return Tensor(record);
+}
+
+}  // namespace
+
+void Arena::grow(size_t size) {
+  constexpr size_t kMostPerBlock = 256;
+  block_ = Buffer::allocate(size * std::clamp<size_t>(expected_, 1, kMostPerBlock));
+  used_ = 0;
+}
+
+Tensor assemble(Kind kind, DType dtype, Dims shape, std::span<const Draft> arrays,
+                size_t attributes, Arena* arena) {
+  // The usual tensor gets a copy of the code without its loops.
+  if (arrays.size() == 1 && attributes == 0)
+    return build(kind, dtype, shape, arrays.first(1), 0, arena);
+  return build(kind, dtype, shape, arrays, attributes, arena);
 }
 
 std::vector<Draft> drafts_of(std::span<const Array> arrays) {

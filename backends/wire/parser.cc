@@ -78,7 +78,7 @@ bool Parser::read_header(ChainReader& input, const Limits& limits) {
   return true;
 }
 
-void Parser::check_header(ChainReader& input, const Limits& limits) {
+[[gnu::noinline]] void Parser::check_header(ChainReader& input, const Limits& limits) {
   // A copy is aligned and in one piece, and cannot change between its check and its use.
   const size_t size = sizeof prefix_ + prefix_.header_size;
   if (header_.size() * sizeof header_[0] < size) header_.resize(divide_up(size, sizeof header_[0]));
@@ -109,35 +109,32 @@ bool Parser::begin_part(ChainReader& input) {
     return true;
   }
   const bool plain = record().chain == 0 && record().size != 0;
-  if (const size_t padding = plain ? padding_to(position_, kPartAlignment) : 0) {
-    if (!has(input, padding)) return false;
+  if (!has(input, plain ? padding_to(position_, kPartAlignment) : 0)) return false;
+  input.for_each_piece(position_, needed_ - position_, [&](std::span<const std::byte> padding) {
     static constexpr std::array<std::byte, kPartAlignment> kZeros{};
-    const std::byte* bytes = input.contiguous(position_, padding);
-    if (std::memcmp(bytes != nullptr ? bytes : input.view(position_, padding).data(), kZeros.data(),
-                    padding) != 0) {
-      fail(ErrorCode::bad_data, "the padding at byte {}, before {}, is not zero", position_,
-           contents_.describe(part()));
-    }
-    position_ = needed_;
-  }
-  part_offset_ = position_;
+    if (std::memcmp(padding.data(), kZeros.data(), padding.size()) != 0) refuse_padding();
+  });
+  part_offset_ = position_ = needed_;
   raw_left_ = record().size;
   stage_ = plain ? Stage::data : Stage::block;
   return true;
 }
 
-bool Parser::skip_data(const ChainReader& input) {
-  if (!has(input, record().size)) return false;
-  position_ = needed_;
-  stage_ = Stage::sums;
-  return true;
+[[gnu::noinline]] void Parser::refuse_padding() const {
+  fail(ErrorCode::bad_data, "the padding at byte {}, before {}, is not zero", position_,
+       contents_.describe(part()));
 }
 
-bool Parser::skip_sums(const ChainReader& input) {
-  if (!has(input, summed() ? sizeof(uint32_t) * block_count(record().size, record().width) : 0))
+// Asks for the data and for its CRCs separately, so that a transport can place the data alone.
+bool Parser::skip_data(const ChainReader& input) {
+  const uint64_t size = record().size;
+  if (position_ == part_offset_) {
+    if (!has(input, size)) return false;
+    position_ = needed_;
+  }
+  if (!has(input, summed() ? sizeof(uint32_t) * block_count(size, record().width) : 0))
     return false;
-  contents_.stored.push_back(
-      {part_offset_, record().size, summed() ? position_ : StoredPart::kNoSums});
+  contents_.stored.push_back({part_offset_, size, summed() ? position_ : StoredPart::kNoSums});
   position_ = needed_;
   stage_ = Stage::part;
   return true;
@@ -161,7 +158,8 @@ bool Parser::skip_block(ChainReader& input) {
   return true;
 }
 
-bool Parser::advance(ChainReader& input, const Limits& limits) {
+// Inlined as a whole, so that one stage jumps straight to the next.
+[[gnu::flatten]] bool Parser::advance(ChainReader& input, const Limits& limits) {
   for (bool moved = true; moved;) {
     switch (stage_) {
       case Stage::prefix:
@@ -171,14 +169,10 @@ bool Parser::advance(ChainReader& input, const Limits& limits) {
         moved = read_header(input, limits);
         break;
       case Stage::part:
-        moved =
-            begin_part(input) && (stage_ != Stage::data || (skip_data(input) && skip_sums(input)));
+        moved = begin_part(input);
         break;
       case Stage::data:
-        moved = skip_data(input) && skip_sums(input);
-        break;
-      case Stage::sums:
-        moved = skip_sums(input);
+        moved = skip_data(input);
         break;
       case Stage::block:
         moved = skip_block(input);

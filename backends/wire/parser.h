@@ -27,7 +27,9 @@ class TENSORWIRE_API Parser {
   /// After `advance` returned false: the size that the input must reach. It is within the message.
   uint64_t needed() const { return needed_; }
   /// The plain part that is exactly the bytes from `position` to `needed`, or else `kNoPart`.
-  uint32_t awaited_part() const { return stage_ == Stage::data ? part() : kNoPart; }
+  uint32_t awaited_part() const {
+    return stage_ == Stage::data && position_ == part_offset_ ? part() : kNoPart;
+  }
 
   const Contents& contents() const { return contents_; }
 
@@ -41,7 +43,7 @@ class TENSORWIRE_API Parser {
   bool reset();
 
  private:
-  enum class Stage : uint8_t { prefix, header, part, data, sums, block, done };
+  enum class Stage : uint8_t { prefix, header, part, data, block, done };
 
   uint32_t part() const { return static_cast<uint32_t>(contents_.stored.size()); }
   const PartRecord& record() const { return contents_.description.parts[part()]; }
@@ -55,8 +57,8 @@ class TENSORWIRE_API Parser {
   bool read_header(ChainReader& input, const Limits& limits);
   bool forget_contents();
   bool begin_part(ChainReader& input);
+  [[noreturn]] void refuse_padding() const;
   bool skip_data(const ChainReader& input);
-  bool skip_sums(const ChainReader& input);
   bool skip_block(ChainReader& input);
 
   Contents contents_;

@@ -32,6 +32,8 @@ struct Codec : Instance<tw_codec> {
   std::vector<DType> dtypes;  ///< Empty for every dtype of fixed width.
 
   bool claims(Kind kind) const { return std::ranges::find(kinds, kind) != kinds.end(); }
+  /// Whether the host may take the values for their encoding, in place of calling the codec.
+  bool is_verbatim_for(Kind kind) const { return has(TW_CODEC_VERBATIM) && kind.is_plain(); }
   bool claims(DType dtype) const {
     return dtypes.empty() ? dtype.width() != 0 : std::ranges::find(dtypes, dtype) != dtypes.end();
   }

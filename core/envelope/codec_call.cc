@@ -48,13 +48,6 @@ CodecCall::CodecCall() : tw_output{} {
   };
 }
 
-void CodecCall::clear() {
-  arrays_.clear();
-  parameters_.clear();
-  if (!memory_.empty()) memory_.clear();
-  allocated_bytes_ = 0;
-}
-
 template <class Call>
 void CodecCall::run(const Codec& codec, Call call) {
   clear();

@@ -32,7 +32,12 @@ class TENSORWIRE_API CodecCall : private tw_output {
   size_t allocated_bytes() const { return allocated_bytes_; }
   bool is_allocated(const Draft& array) const;
 
-  void clear();
+  void clear() {
+    arrays_.clear();
+    parameters_.clear();
+    if (!memory_.empty()) memory_.clear();
+    allocated_bytes_ = 0;
+  }
 
  private:
   using Layout = std::array<int64_t, size_t{2} * TW_MAX_RANK>;

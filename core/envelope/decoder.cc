@@ -35,7 +35,7 @@ void Decoder::sync() {
   parts_.resize(contents_->description.parts.size());
 }
 
-void Decoder::place(uint32_t id, Buffer memory) {
+[[gnu::noinline]] void Decoder::place(uint32_t id, Buffer memory) {
   Part& part = parts_[id];
   part.storage = &memory_.emplace_back(std::move(memory));
   part.data = part.storage->data();
@@ -50,11 +50,13 @@ Buffer Decoder::direct_target(uint32_t part) {
   return delivery_->direct_target(entry.name, resolver_.type(entry.type_index).dtype, entry.shape);
 }
 
-// Whether the tensor's first part holds its values in row-major order.
+// Whether the tensor's one part holds its values in row-major order, so that it needs no codec.
 bool Decoder::is_verbatim(const Contents::Entry& entry) {
   const Resolver::Type& type = resolver_.type(entry.type_index);
-  return type.kind.is_plain() && type.codec->has(TW_CODEC_VERBATIM) &&
-         packed_size(type.dtype, entry.shape) ==
+  return type.codec->is_verbatim_for(type.kind) && entry.arrays.size() == entry.attributes + 1 &&
+         entry.parameters.empty() && resolver_.dtype(entry.arrays[0].dtype) == type.dtype &&
+         static_cast<uint64_t>(element_count(entry.shape, type.dtype.width())) *
+                 type.dtype.width() ==
              contents_->description.parts[entry.arrays[0].part].size;
 }
 
@@ -76,7 +78,7 @@ Buffer Decoder::destination(uint32_t part) {
   });
 }
 
-const Array* Decoder::find_base(uint32_t part, DType dtype) const {
+[[gnu::noinline]] const Array* Decoder::find_base(uint32_t part, DType dtype) const {
   const PartRecord& record = contents_->description.parts[part];
   if (record.base == 0) return nullptr;
   if (contents_->owner(part) == Contents::kNoTensor)
@@ -108,22 +110,19 @@ PartReader::Work Decoder::work_for(uint32_t part) {
 }
 
 // Offers the patcher each tensor whose stored values need no codec and no check to be its target's.
-void Decoder::plan_patches(ChainReader& input, std::span<const uint32_t> tensors) {
+[[gnu::noinline]] void Decoder::plan_patches(ChainReader& input,
+                                             std::span<const uint32_t> tensors) {
   for (const uint32_t index : tensors) {
     const Contents::Entry entry = (*contents_)[index];
     const Tensor* target = delivery_->options().into->find(entry.name);
     if (target == nullptr || !target->kind().is_plain() || target->shape() != entry.shape ||
-        target->dtype() == DType::boolean || target->count() == 0 ||
-        entry.arrays.size() != entry.attributes + 1 || !entry.parameters.empty()) {
+        target->dtype() == DType::boolean || target->count() == 0) {
       continue;
     }
     naming("tensor", entry.name, [&] {
+      if (!is_verbatim(entry) || resolver_.type(entry.type_index).dtype != target->dtype()) return;
       const ArrayRecord& array = entry.arrays[0];
-      if (!is_verbatim(entry) || resolver_.type(entry.type_index).dtype != target->dtype() ||
-          resolver_.dtype(array.dtype) != target->dtype() ||
-          contents_->description.parts[array.part].width != target->dtype().width()) {
-        return;
-      }
+      if (contents_->description.parts[array.part].width != target->dtype().width()) return;
       require_writable(target->arrays()[0]);
       patcher_.offer(index, array.part, *target, work_for(array.part));
     });
@@ -212,28 +211,43 @@ const Tensor* Decoder::find_computed(const Contents::Entry& entry) const {
   return same ? &found->second.second : nullptr;
 }
 
-Tensor Decoder::decode_tensor(uint32_t index, const Contents::Entry& entry) {
-  const Tensor* patched = patcher_.values(index);
-  if (const Tensor* tied = patched == nullptr ? find_computed(entry) : nullptr) return *tied;
-  const auto& [kind, dtype, codec] = resolver_.type(entry.type_index);
-  const size_t own_arrays = entry.arrays.size() - entry.attributes;
+// Fills `arrays_` from index `first` on.
+void Decoder::present_arrays(const Contents::Entry& entry, size_t first) {
   if (arrays_.size() < entry.arrays.size()) {
     arrays_.resize(entry.arrays.size());
     counts_.resize(entry.arrays.size());
     attribute_names_.resize(entry.arrays.size());
   }
   const char* next_name = entry.name.data() + entry.name.size();
-  for (size_t at = patched != nullptr ? 1 : 0; at < entry.arrays.size(); ++at) {
+  for (size_t at = first; at < entry.arrays.size(); ++at) {
     arrays_[at] = present(entry.arrays[at], entry.name, counts_[at]);
-    if (at < own_arrays) continue;
+    if (at < entry.arrays.size() - entry.attributes) continue;
     arrays_[at].name = attribute_names_[at].assign(next_name, entry.arrays[at].name_size).c_str();
     next_name += entry.arrays[at].name_size;
   }
+}
+
+Tensor Decoder::decode_tensor(uint32_t index, const Contents::Entry& entry) {
+  if (!is_verbatim(entry)) return run_codec(index, entry);
+  const Tensor* patched = patcher_.values(index);
+  present_arrays(entry, patched != nullptr ? 1 : 0);
+  Draft& values = arrays_[0];
   if (patched != nullptr) {
-    arrays_[0] = Draft::of(patched->arrays()[0]);
-    return assemble(kind, dtype, entry.shape, std::span(arrays_).first(entry.arrays.size()),
-                    entry.attributes, &delivery_->arena());
+    values = Draft::of(patched->arrays()[0]);
+  } else {
+    values.rank = static_cast<uint32_t>(entry.shape.size());
+    values.shape = entry.shape.data();
   }
+  return assemble(Kind::dense, DType(values.dtype), entry.shape,
+                  std::span(arrays_).first(entry.arrays.size()), entry.attributes,
+                  &delivery_->arena());
+}
+
+[[gnu::noinline]] Tensor Decoder::run_codec(uint32_t index, const Contents::Entry& entry) {
+  if (const Tensor* tied = find_computed(entry)) return *tied;
+  const auto& [kind, dtype, codec] = resolver_.type(entry.type_index);
+  const size_t own_arrays = entry.arrays.size() - entry.attributes;
+  present_arrays(entry, 0);
   const tw_tensor shown{sizeof(tw_tensor),
                         static_cast<uint32_t>(entry.shape.size()),
                         kind.abi(),
@@ -272,12 +286,13 @@ void Decoder::read(ChainReader& input, Message& message) {
   read(input, wanted_, message);
 }
 
-void Decoder::read(ChainReader& input, std::span<const uint32_t> tensors, Message& message) {
+// Inlined as a whole, since a small tensor would spend a fifth of its time on calls.
+[[gnu::flatten]] void Decoder::read(ChainReader& input, std::span<const uint32_t> tensors,
+                                    Message& message) {
   sync();
   delivery_->expect(tensors.size());
-  const bool patching =
-      delivery_->options().base != nullptr && delivery_->options().into != nullptr;
-  if (patching) plan_patches(input, tensors);
+  const DecodeOptions& options = delivery_->options();
+  if (options.base != nullptr && options.into != nullptr) plan_patches(input, tensors);
   for (const uint32_t index : tensors) {
     queue_tensor(input, index);
     if (reader_.full()) reader_.run(*contents_);
@@ -289,12 +304,11 @@ void Decoder::read(ChainReader& input, std::span<const uint32_t> tensors, Messag
     naming("tensor", entry.name,
            [&] { delivery_->add(message, entry.name, decode_tensor(index, entry)); });
   }
-  if (patching) {
-    delivery_->require_targets_met(message);
-    patcher_.check(*contents_, input, reader_);
-    patcher_.apply(*contents_, input, reader_);
-  }
-  delivery_->finish(message);
+  if (options.into == nullptr) return;
+  delivery_->check_targets(message);
+  patcher_.check(*contents_, input, reader_);
+  patcher_.apply(*contents_, input, reader_);
+  delivery_->fill_targets();
 }
 
 Buffer Decoder::read_bytes(ChainReader& input, uint32_t part) {

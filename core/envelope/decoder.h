@@ -67,6 +67,8 @@ class TENSORWIRE_API Decoder {
   void plan_patches(ChainReader& input, std::span<const uint32_t> tensors);
   void place(uint32_t id, Buffer memory);
   Tensor decode_tensor(uint32_t index, const Contents::Entry& entry);
+  Tensor run_codec(uint32_t index, const Contents::Entry& entry);
+  void present_arrays(const Contents::Entry& entry, size_t first);
   Draft present(const ArrayRecord& array, std::string_view name, int64_t& count);
   const Tensor* find_computed(const Contents::Entry& entry) const;
 

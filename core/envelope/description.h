@@ -9,7 +9,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
-#include <string_view>
 #include <vector>
 
 namespace tensorwire {
@@ -89,10 +88,6 @@ struct TENSORWIRE_API Description {
     return {symbols.size(), types.size(),   filters.size(), tensors.size(),
             names.size(),   numbers.size(), arrays.size(),  parts.size()};
   }
-
-  /// The index of a symbol or type, which is added if it is new.
-  uint16_t intern(std::string_view symbol);
-  uint16_t intern(TypeRecord type);
 
   /// Empties the tables that grow with the number of tensors.
   void clear_tensors() {

@@ -33,7 +33,8 @@ size_t counterpart(const Draft& array, const Tensor& tensor, const Tensor& base)
 
 }  // namespace
 
-void Encoder::add(std::string_view name, const Tensor& tensor) {
+// Inlined as a whole, since a small tensor would spend a fifth of its time on calls.
+[[gnu::flatten]] void Encoder::add(std::string_view name, const Tensor& tensor) {
   naming("tensor", name, [&] {
     if (name.size() > kMaxNameBytes) {
       fail(ErrorCode::limit_exceeded, "a name has at most {} bytes", kMaxNameBytes);
@@ -65,7 +66,11 @@ void Encoder::add_tensor(std::string_view name, const Tensor& tensor, const Tens
   for (const int64_t length : tensor.shape()) description_.numbers.push_back(length);
   const size_t numbers = description_.numbers.size();
   const size_t arrays = description_.arrays.size();
-  if (computed_.empty() || !reuse_computed(tensor, route)) run_codec(tensor, route, base);
+  if (route.codec->is_verbatim_for(tensor.kind())) {
+    description_.arrays.push_back(add_array(Draft::of(tensor.arrays()[0]), route.filters, base, 0));
+  } else if (computed_.empty() || !reuse_computed(tensor, route)) {
+    run_codec(tensor, route, base);
+  }
   description_.tensors.push_back({static_cast<uint32_t>(name.size()), intern(tensor, *route.codec),
                                   static_cast<uint16_t>(description_.numbers.size() - numbers),
                                   static_cast<uint8_t>(tensor.rank()),
@@ -80,7 +85,8 @@ void Encoder::add_tensor(std::string_view name, const Tensor& tensor, const Tens
   }
 }
 
-void Encoder::run_codec(const Tensor& tensor, Catalog::Route route, const Tensor* base) {
+[[gnu::noinline]] void Encoder::run_codec(const Tensor& tensor, Catalog::Route route,
+                                          const Tensor* base) {
   call_.encode(*route.codec, tensor);
   for (const int64_t parameter : call_.parameters()) description_.numbers.push_back(parameter);
   for (const Draft& array : call_.arrays()) {
@@ -99,7 +105,7 @@ void Encoder::run_codec(const Tensor& tensor, Catalog::Route route, const Tensor
       {description_.arrays.end() - std::ssize(call_.arrays()), description_.arrays.end()}};
 }
 
-bool Encoder::reuse_computed(const Tensor& tensor, Catalog::Route route) {
+[[gnu::noinline]] bool Encoder::reuse_computed(const Tensor& tensor, Catalog::Route route) {
   const auto found =
       tensor.arrays().empty() ? computed_.end() : computed_.find(tensor.arrays()[0].data);
   if (found == computed_.end()) return false;
@@ -185,7 +191,8 @@ uint16_t Encoder::intern(const char* symbol) {
   return table_index(symbols_.size() - 1);
 }
 
-const Encoder::KnownChain& Encoder::intern(const FilterChain* given, bool with_delta) {
+[[gnu::noinline]] const Encoder::KnownChain& Encoder::intern(const FilterChain* given,
+                                                             bool with_delta) {
   for (const KnownChain& known : chains_) {
     if (known.given == given && known.with_delta == with_delta) return known;
   }

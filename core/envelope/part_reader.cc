@@ -86,8 +86,7 @@ void PartReader::add(const Contents& contents, uint32_t part, ChainReader& input
   if (work.to != nullptr) copied_ += record.size;
 }
 
-void PartReader::run(const Contents& contents) {
-  if (tasks_.empty()) return;
+void PartReader::run_tasks(const Contents& contents) {
   const Caching caching = caching_for(copied_);
   // Tiny blocks go several to a thread's turn, so that claiming one does not cost more than it.
   const size_t group = std::max<size_t>(kTurnBytes * tasks_.size() / (cost_ + 1), 1);

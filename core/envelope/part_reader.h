@@ -30,7 +30,9 @@ class TENSORWIRE_API PartReader {
 
   /// Queues the work for `run`.
   void add(const Contents& contents, uint32_t part, ChainReader& input, const Work& work);
-  void run(const Contents& contents);
+  void run(const Contents& contents) {
+    if (!tasks_.empty()) run_tasks(contents);
+  }
   /// Whether so much is queued that it should run before more is added.
   bool full() const { return tasks_.size() >= 4096; }
   void clear() {
@@ -47,6 +49,7 @@ class TENSORWIRE_API PartReader {
     Work work;
   };
 
+  void run_tasks(const Contents& contents);
   static void read_block(const Contents& contents, Task& task, Caching caching);
 
   std::vector<Task> tasks_;

@@ -8,8 +8,8 @@
 
 namespace tensorwire {
 
-bool PartWriter::write(std::span<const PendingPart> parts, bool summed, Output& out,
-                       uint64_t pause) {
+bool PartWriter::write_blocks(std::span<const PendingPart> parts, bool summed, Output& out,
+                              uint64_t pause) {
   const Packed& source = parts[0].source;
   while (written_ < source.size()) {
     if (out.position() >= pause) return false;

@@ -18,7 +18,14 @@ class TENSORWIRE_API PartWriter {
   /// false if it paused because `out` reached position `pause`. With `summed`, a filtered part
   /// includes its CRCs, and a plain part's are left for `Output::append_sums`.
   bool write(std::span<const PendingPart> parts, bool summed, Output& out,
-             uint64_t pause = UINT64_MAX);
+             uint64_t pause = UINT64_MAX) {
+    const PendingPart& part = parts[0];
+    if (part.filters != nullptr || pause != UINT64_MAX || written_ != 0) {
+      return write_blocks(parts, summed, out, pause);
+    }
+    out.append(part.source, 0, part.source.size(), summed);
+    return true;
+  }
 
   /// The most that `write` and `append_sums` add for a part.
   static uint64_t bound(const PendingPart& part, bool summed) {
@@ -43,6 +50,7 @@ class TENSORWIRE_API PartWriter {
     uint32_t sum;
   };
 
+  bool write_blocks(std::span<const PendingPart> parts, bool summed, Output& out, uint64_t pause);
   void write_filtered_block(std::span<const PendingPart> parts, bool summed, Output& out);
   void filter_batch(std::span<const PendingPart> parts, bool summed);
 

@@ -5,39 +5,6 @@
 
 namespace tensorwire {
 
-// Memory that overlapping targets cover together.
-struct Patcher::Region {
-  Extent extent;
-  size_t arrays;
-  std::vector<const Offer*> offers;
-};
-
-// In order of address.
-std::vector<Patcher::Region> Patcher::find_regions(const Delivery& delivery) const {
-  std::vector<Extent> extents;
-  for (const auto& [name, target] : *delivery.options().into) {
-    if (!delivery.wants(name)) continue;
-    for (const Array& array : target.arrays()) {
-      if (array.count != 0) extents.push_back(extent_of(array));
-    }
-  }
-  std::ranges::sort(extents, {}, &Extent::begin);
-  std::vector<Region> regions;
-  for (const Extent extent : extents) {
-    if (regions.empty() || !regions.back().extent.overlaps(extent)) {
-      regions.push_back({extent, 0, {}});
-    }
-    regions.back().extent.end = std::max(regions.back().extent.end, extent.end);
-    ++regions.back().arrays;
-  }
-  for (const Offer& offer : offers_) {
-    std::ranges::upper_bound(regions, extent_of(offer.target->arrays()[0]).begin, {},
-                             [](const Region& region) { return region.extent.end; })
-        ->offers.push_back(&offer);
-  }
-  return regions;
-}
-
 // Whether both put the same values in the same places. Weights that are tied here may have been
 // sent as equal copies, as after a cast.
 bool Patcher::agree(const Offer& a, const Offer& b, const Contents& contents,
@@ -68,46 +35,44 @@ bool Patcher::agree(const Offer& a, const Offer& b, const Contents& contents,
 
 void Patcher::choose(const Contents& contents, const ChainReader& input, const Delivery& delivery) {
   if (offers_.empty()) return;
-  const std::vector<Region> regions = find_regions(delivery);
-  const auto is_written = [&](const Array& array) {
-    const Extent extent = extent_of(array);
-    const auto next = std::ranges::upper_bound(
-        regions, extent.begin, {}, [](const Region& region) { return region.extent.end; });
-    return next != regions.end() && next->extent.overlaps(extent);
-  };
+  const std::vector<Region>& regions = delivery.regions();
+  using Offers = std::vector<const Offer*>;
+  std::map<const Region*, Offers> by_region;
+  for (const Offer& offer : offers_) {
+    by_region[region_of(regions, offer.target->arrays()[0])].push_back(&offer);
+  }
 
   values_.resize(contents.size());
   std::map<uint32_t, const Tensor*> by_part;
-  std::vector<const Region*> left;
-  for (const Region& region : regions) {
-    if (region.offers.size() != region.arrays) continue;
-    const Offer& first = *region.offers[0];
-    if (!std::ranges::all_of(region.offers, [&](const Offer* offer) {
-          return agree(first, *offer, contents, input);
-        })) {
+  std::vector<const Offers*> left;
+  for (const auto& [region, offers] : by_region) {
+    if (region == nullptr || offers.size() != region->arrays) continue;
+    const Offer& first = *offers[0];
+    if (!std::ranges::all_of(
+            offers, [&](const Offer* offer) { return agree(first, *offer, contents, input); })) {
       continue;
     }
     const Array& target = first.target->arrays()[0];
     const Array* base = first.work.base;
-    if (base != nullptr && !same_view(*base, target) && is_written(*base)) {
-      left.push_back(&region);
+    if (base != nullptr && !same_view(*base, target) && region_of(regions, *base) != nullptr) {
+      left.push_back(&offers);
     } else if (target.is_row_major() || !first.work.filters.empty()) {
       writers_.push_back(&first);
       by_part.emplace(first.part, first.target);
-      for (const Offer* offer : region.offers) values_[offer->tensor] = *offer->target;
+      for (const Offer* offer : offers) values_[offer->tensor] = *offer->target;
     }
   }
   // Weights that were sent tied, and are not tied here, are copied from the target that is patched.
-  for (const Region* region : left) {
-    const auto found = by_part.find(region->offers[0]->part);
+  for (const Offers* offers : left) {
+    const auto found = by_part.find(offers->front()->part);
     if (found == by_part.end()) continue;
     const Tensor source = found->second->array(0);
     const auto fits = [&](const Offer* offer) {
       return source.dtype() == offer->target->dtype() &&
              (source.kind() == Kind::dense || source.shape() == offer->target->shape());
     };
-    if (!std::ranges::all_of(region->offers, fits)) continue;
-    for (const Offer* offer : region->offers) {
+    if (!std::ranges::all_of(*offers, fits)) continue;
+    for (const Offer* offer : *offers) {
       const Dims shape = offer->target->shape();
       values_[offer->tensor] = source.shape() == shape ? source : source.reshape(shape);
     }

@@ -39,9 +39,7 @@ class Patcher {
     const Tensor* target;
     PartReader::Work work;
   };
-  struct Region;
 
-  std::vector<Region> find_regions(const Delivery& delivery) const;
   static bool agree(const Offer& a, const Offer& b, const Contents& contents,
                     const ChainReader& input);
 

@@ -1,7 +1,10 @@
 #include "core/envelope/share_table.h"
 
+#include <algorithm>
 #include <boost/unordered/unordered_flat_map.hpp>
+#include <vector>
 
+#include "core/envelope/description.h"
 #include "core/hash.h"
 
 namespace tensorwire {
@@ -39,6 +42,7 @@ uint64_t content_of(const Packed& source) {
 }
 
 bool still_holds(const Entry& entry, const Packed& source) {
+  if (entry.part == kNoPart) return false;
   if (entry.strided) return same_view(entry.strided.arrays()[0], source.strided().arrays()[0]);
   return entry.identity == 0 ||
          (entry.identity == source.bytes().identity() && entry.content == content_of(source));
@@ -46,32 +50,62 @@ bool still_holds(const Entry& entry, const Packed& source) {
 
 }  // namespace
 
-struct ShareTable::Map : boost::unordered_flat_map<Key, Entry> {};
+// An address beyond all earlier ones is new, and tensors often come in order of address. So entries
+// wait in a list, and are hashed only when a long one would have to be searched.
+struct ShareTable::Map {
+  Entry* find(const Key& key) {
+    constexpr size_t kMostScanned = 8;
+    if (std::less()(key.data, lowest) || std::less()(highest, key.data)) return nullptr;
+    if (hashed.empty() && waiting.size() <= kMostScanned) {
+      const auto found = std::ranges::find(waiting, key, &std::pair<Key, Entry>::first);
+      return found != waiting.end() ? &found->second : nullptr;
+    }
+    hashed.insert(std::move_iterator(waiting.begin()), std::move_iterator(waiting.end()));
+    waiting.clear();
+    const auto found = hashed.find(key);
+    return found != hashed.end() ? &found->second : nullptr;
+  }
+
+  void add(const Key& key, Entry entry) {
+    lowest = lowest == nullptr ? key.data : std::min(lowest, key.data, std::less());
+    highest = std::max(highest, key.data, std::less());
+    waiting.emplace_back(key, std::move(entry));
+  }
+
+  std::vector<std::pair<Key, Entry>> waiting;
+  boost::unordered_flat_map<Key, Entry> hashed;
+  const void* lowest = nullptr;
+  const void* highest = nullptr;
+};
 
 ShareTable::ShareTable() : map_(std::make_unique<Map>()) {}
 
 ShareTable::~ShareTable() = default;
 
 uint32_t ShareTable::find_or_add(const Packed& source, uint32_t variant, uint32_t part) {
-  const auto [found, added] = map_->try_emplace(key_of(source, variant));
-  Entry& entry = found->second;
-  if (added || !still_holds(entry, source)) entry = {part, source.strided(), 0, 0};
-  return entry.part;
+  const Key key = key_of(source, variant);
+  Entry* entry = map_->find(key);
+  if (entry == nullptr) {
+    map_->add(key, {part, source.strided(), 0, 0});
+    return part;
+  }
+  if (!still_holds(*entry, source)) *entry = {part, source.strided(), 0, 0};
+  return entry->part;
 }
 
 void ShareTable::settle(const Packed& source, uint32_t variant) {
-  const auto found = map_->find(key_of(source, variant));
-  if (found == map_->end()) return;
+  Entry* entry = map_->find(key_of(source, variant));
+  if (entry == nullptr) return;
   // Borrowed memory has no owner to tell it from whatever takes its address next.
   const uint64_t identity = source.bytes().identity();
-  if (identity == 0) {
-    map_->erase(found);
-  } else {
-    found->second.identity = identity;
-    found->second.content = content_of(source);
-  }
+  *entry = identity == 0 ? Entry{kNoPart, {}, 0, 0}
+                         : Entry{entry->part, {}, identity, content_of(source)};
 }
 
-void ShareTable::clear() { map_->clear(); }
+void ShareTable::clear() {
+  map_->waiting.clear();
+  if (!map_->hashed.empty()) map_->hashed.clear();
+  map_->lowest = map_->highest = nullptr;
+}
 
 }  // namespace tensorwire

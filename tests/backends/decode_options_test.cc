@@ -66,6 +66,40 @@ TEST_P(DecodeOptionsTest, TiedTargetsTakeEqualValuesAlone) {
   EXPECT_ERROR(decode(untied, {.into = &into}), invalid_argument, "'b'", "shares memory");
 }
 
+TEST_P(DecodeOptionsTest, TargetsThatPartlyOverlapMustAgree) {
+  const Tensor values = iota<int32_t>({4, 6});
+  const Tensor memory = Tensor::zeros(DType::int32, {4, 6});
+  const auto views = [](const Tensor& whole) {
+    return message_of({{"top", whole.slice(0, 0, 3)},
+                       {"bottom", whole.slice(0, 2, 4)},
+                       {"column", whole.select(1, 1).flip(0)}});
+  };
+  const Message into = views(memory);
+  decode(encode(views(values)), {.into = &into});
+  EXPECT_TRUE(same(memory, values));
+
+  const Message apart = message_of({{"top", values.slice(0, 0, 3)},
+                                    {"bottom", values.slice(0, 0, 2)},
+                                    {"column", values.select(1, 1).flip(0)}});
+  EXPECT_ERROR(decode(encode(apart), {.into = &into}), invalid_argument, "'top'", "shares memory");
+  EXPECT_ERROR(decode(encode(apart, {.base = &into}), {.into = &into, .base = &into}),
+               invalid_argument, "shares memory");
+  EXPECT_TRUE(same(memory, values));
+}
+
+TEST_P(DecodeOptionsTest, TiedTensorsAreFoundInAnyOrderOfAddress) {
+  const Tensor rows = iota<int64_t>({101, 8});
+  for (const int64_t step : {1, 100, 37}) {
+    Message message;
+    for (int64_t index = 0; index < 202; ++index) message.add(rows.select(0, index * step % 101));
+    const Message back = decode(sliced(encode(message), 7));
+    ASSERT_TRUE(same(back, message));
+    for (size_t index = 0; index < 101; ++index) {
+      ASSERT_EQ(back[index].tensor.bytes().data(), back[index + 101].tensor.bytes().data());
+    }
+  }
+}
+
 TEST_P(DecodeOptionsTest, AllocatorReceivesEveryArray) {
   const Message message = RandomTensors(3).message();
   const Buffer arena = Buffer::allocate(size_t{1} << 20);

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <tensorwire/options.h>
+
+#include <vector>
+
+#include "core/layout.h"
+
+namespace tensorwire {
+
+/// Memory that the arrays of some targets cover together, because their extents overlap.
+struct Region {
+  Extent extent;
+  const Array* first;
+  size_t arrays;
+  bool entangled;  ///< They are not all one view, so filling one may undo part of another.
+};
+
+/// The regions of the wanted tensors of `options.into`, in order of address.
+std::vector<Region> find_regions(const DecodeOptions& options);
+
+/// The first of `regions` that overlaps `array`, or null.
+const Region* region_of(const std::vector<Region>& regions, const Array& array);
+
+}  // namespace tensorwire
