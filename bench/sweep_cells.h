@@ -57,19 +57,21 @@ class Draw {
   std::mt19937_64 engine_;
 };
 
+inline constexpr int64_t kIds = 50000;
+
 /// Values that compress as real ones do: pixels, token ids, or weights.
 inline uint64_t typical_bits(tw::DType dtype, std::mt19937_64& engine) {
   const double normal = std::normal_distribution()(engine);
   if (dtype == tw::DType::uint8) return static_cast<uint64_t>(std::llround(128 + (10 * normal)));
-  if (dtype == tw::DType::int64) return engine() % 50000;
+  if (dtype == tw::DType::int64) return engine() % kIds;
   if (dtype == tw::DType::complex128) return std::bit_cast<uint64_t>(normal);
   return std::bit_cast<uint32_t>(static_cast<float>(normal)) >> (32 - (8 * dtype.width()));
 }
 
 inline tw::Tensor filled(tw::DType dtype, tw::Dims shape) {
   constexpr size_t kPeriod = size_t{4} << 20;  // Longer than any filter's window.
-  static std::map<std::string_view, std::string> patterns;
-  std::string& pattern = patterns[dtype.name()];
+  static std::map<std::string_view, std::pair<std::string, size_t>> patterns;
+  auto& [pattern, next] = patterns[dtype.name()];
   if (pattern.empty()) {
     for (std::mt19937_64 engine(1); pattern.size() < kPeriod;) {
       const uint64_t bits = typical_bits(dtype, engine);
@@ -78,14 +80,13 @@ inline tw::Tensor filled(tw::DType dtype, tw::Dims shape) {
   }
   tw::Tensor tensor = tw::Tensor::uninitialized(dtype, shape);
   const tw::Buffer bytes = tensor.bytes();
-  for (size_t at = 0; at < bytes.size(); at += kPeriod) {
-    std::memcpy(bytes.mutable_data() + at, pattern.data(), std::min(kPeriod, bytes.size() - at));
+  for (size_t done = 0; done < bytes.size();) {
+    const size_t size = std::min(kPeriod - next, bytes.size() - done);
+    std::memcpy(bytes.mutable_data() + done, pattern.data() + next, size);
+    done += size;
+    next = (next + size) % kPeriod;
   }
   return tensor;
-}
-
-inline tw::Tensor ones(tw::Dims shape) {
-  return tw::Tensor::scalar<int64_t>(1).broadcast_to(shape).clone();
 }
 
 struct Layout {
@@ -135,20 +136,24 @@ inline constexpr std::array<Layout, 14> kLayouts = {{
     {"sparse COO",
      [](Draw&, tw::DType dtype, int64_t count) {
        const int64_t entries = (count * static_cast<int64_t>(dtype.width()) / 24) + 1;
-       return tw::Tensor::sparse_coo(ones({2, entries}), filled(dtype, {entries}), {9, 9});
+       return tw::Tensor::sparse_coo(filled(tw::DType::int64, {2, entries}),
+                                     filled(dtype, {entries}), {kIds, kIds});
      }},
     {"selected rows",
      [](Draw& draw, tw::DType dtype, int64_t count) {
        const std::vector<int64_t> shape = draw.shape(count, 2);
-       return tw::Tensor::selected_rows(ones({shape[0]}), filled(dtype, shape), 9);
+       return tw::Tensor::selected_rows(filled(tw::DType::int64, {shape[0]}), filled(dtype, shape),
+                                        kIds);
      }},
     {"strings",
      [](Draw& draw, tw::DType dtype, int64_t count) {
        const int64_t bytes = count * static_cast<int64_t>(dtype.width());
-       const std::string text(static_cast<size_t>(draw.scale(1, bytes)), 'x');
-       const int64_t strings = (bytes / (std::ssize(text) + 8)) + 1;
-       return tw::Tensor::strings(std::vector<std::string_view>(static_cast<size_t>(strings), text),
-                                  {strings});
+       const int64_t length = draw.scale(1, bytes);
+       const int64_t strings = (bytes / (length + 8)) + 1;
+       std::vector<int64_t> offsets;
+       for (int64_t index = 0; index <= strings; ++index) offsets.push_back(index * length);
+       return tw::Tensor::strings(tw::Tensor::adopt(std::move(offsets)),
+                                  filled(tw::DType::uint8, {strings * length}).bytes(), {strings});
      }},
 }};
 

@@ -1,5 +1,6 @@
 // Reduces any strided copy to a loop over planes, and shares those between threads.
 #include <algorithm>
+#include <bit>
 #include <boost/container/static_vector.hpp>
 #include <cstdlib>
 
@@ -53,15 +54,25 @@ Axis take_last(Axes& axes) {
   return last;
 }
 
+// A short run on both sides, such as a pixel, moves as one wider element. But runs of an odd size
+// that lie close together, as when a channel is dropped, are left to be shuffled several at a time.
+bool moves_as_one_element(const Axis& run, int64_t width, const Axes& others) {
+  constexpr int64_t kWidestElement = 64;
+  constexpr int64_t kClose = 8;
+  const int64_t size = run.length * width;
+  if (run.to_step != width || run.from_step != width || others.empty()) return false;
+  const Axis& next = others.back();
+  const bool shuffled = !std::has_single_bit(static_cast<uint64_t>(size)) && next.to_step == size &&
+                        next.from_step > size && next.from_step <= kClose;
+  return size <= kWidestElement && !shuffled;
+}
+
 // Moves the plane's two axes out of `axes`: the destination's innermost and, if the source has a
 // tighter one, that.
 void choose_plane(kernels::Plane& plane, Axes& axes) {
-  constexpr int64_t kWidestElement = 64;
   const auto width = static_cast<int64_t>(plane.width);
   plane.inner = take_last(axes);
-  // A short run on both sides, such as a pixel, moves as one wider element.
-  if (plane.inner.to_step == width && plane.inner.from_step == width && !axes.empty() &&
-      plane.inner.length * width <= kWidestElement) {
+  if (moves_as_one_element(plane.inner, width, axes)) {
     plane.width *= static_cast<size_t>(plane.inner.length);
     plane.inner = take_last(axes);
   }

@@ -49,9 +49,7 @@ Message decode(const BufferChain& bytes, const Registry& registry, const DecodeO
 
 Message decode(const void* data, size_t size, const Registry& registry,
                const DecodeOptions& options) {
-  DecodeOptions copying = options;
-  copying.copy = true;
-  return decode(Buffer::borrow(data, size), registry, copying);
+  return decode(Buffer::borrow(data, size), registry, copying(options));
 }
 
 Listing list(const BufferChain& bytes, const Limits& limits) {

@@ -63,8 +63,9 @@ TEST(StridedCopy, AnyViewOfAnyWidth) {
 TEST(StridedCopy, TransposesAroundEveryTileEdge) {
   RandomTensors random(1);
   for (const DType dtype : one_of_each_width()) {
-    for (const int64_t rows : {2, 3, 4, 5, 7, 15, 16, 17, 65, 259}) {
+    for (const int64_t rows : {2, 3, 4, 5, 7, 15, 16, 17, 65, 259, 2048}) {
       for (const int64_t columns : {2, 3, 4, 5, 15, 33, 129, 343}) {
+        if (rows * columns > 100000) continue;
         ASSERT_TRUE(copies_exactly(random.dense(dtype, {rows, columns}).transpose(), random))
             << dtype.name() << " " << rows << " x " << columns;
       }
@@ -78,7 +79,7 @@ TEST(StridedCopy, PixelsWithChannelsReversedOrDropped) {
     for (int64_t channels = 2; channels < 18; ++channels) {
       const Tensor pixels = random.dense(dtype, {random.number(33, 99), channels});
       for (const Tensor& view : {pixels.flip(1), pixels.slice(1, 1, channels).flip(1),
-                                 pixels.slice(1, 0, channels, 2)}) {
+                                 pixels.slice(1, 0, channels, 2), pixels.slice(1, 1, channels)}) {
         ASSERT_TRUE(copies_exactly(view, random)) << dtype.name() << " " << channels;
       }
     }
