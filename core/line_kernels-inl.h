@@ -66,18 +66,18 @@ HWY_NOINLINE void gather(std::byte* HWY_RESTRICT to, const std::byte* HWY_RESTRI
   }
 }
 
-// The same for a step of -1 and a line too short for the compiler's loop, whose remainder is
-// scalar. The last vector overlaps the one before it.
+// The same for a step of -1. It reads upwards, so that the hardware's prefetching runs on from one
+// line into the next. The last vector overlaps the one before it.
 template <int64_t kWidth>
-HWY_INLINE void reverse_short(std::byte* to, const std::byte* from, int64_t length) {
+HWY_INLINE void reverse(std::byte* to, const std::byte* from, int64_t length) {
 #if HWY_TARGET == HWY_SCALAR
   gather<kWidth, -1>(to, from, length);
 #else
   constexpr int64_t kCount = 16 / kWidth;
   const hn::Full128<uint8_t> bytes;
   const auto order = hn::Xor(hn::Iota(bytes, 0), hn::Set(bytes, 16 - kWidth));
-  for (int64_t next = 0; next < length; next += kCount) {
-    const int64_t at = std::min(next, length - kCount);
+  for (int64_t next = length; next > 0; next -= kCount) {
+    const int64_t at = std::max<int64_t>(next - kCount, 0);
     const auto* source = reinterpret_cast<const uint8_t*>(from - ((at + kCount - 1) * kWidth));
     hn::StoreU(hn::TableLookupBytes(hn::LoadU(bytes, source), order), bytes,
                reinterpret_cast<uint8_t*>(to + (at * kWidth)));
@@ -91,10 +91,7 @@ HWY_INLINE void copy_line(std::byte* to, const std::byte* from, const Axis axis,
   constexpr int64_t kWorthVectors = 16;
   if constexpr (kWidth == 1 || kWidth == 2 || kWidth == 4 || kWidth == 8) {
     if (axis.to_step == kWidth && axis.length >= kWorthVectors) {
-      if (axis.from_step == -kWidth && axis.length * kWidth <= 8 * kLine) {
-        return reverse_short<kWidth>(to, from, axis.length);
-      }
-      if (axis.from_step == -kWidth) return gather<kWidth, -1>(to, from, axis.length);
+      if (axis.from_step == -kWidth) return reverse<kWidth>(to, from, axis.length);
       if (axis.from_step == 0) return gather<kWidth, 0>(to, from, axis.length);
       if (axis.from_step == 2 * kWidth) return gather<kWidth, 2>(to, from, axis.length);
       if (axis.from_step == 3 * kWidth) return gather<kWidth, 3>(to, from, axis.length);
