@@ -5,6 +5,7 @@ project(tensorwire VERSION 0.1.0 LANGUAGES C CXX
 option(TENSORWIRE_BUILD_TESTS "Build the tests" OFF)
 option(TENSORWIRE_BUILD_BENCH "Build the benchmarks" OFF)
 option(TENSORWIRE_BUILD_PYTHON "Build the Python module, which needs nanobind and NumPy" OFF)
+option(TENSORWIRE_WITH_PROTOBUF "Build tensorwire::protobuf if protobuf is found" ON)
 option(TENSORWIRE_WERROR "Treat compiler warnings as errors" OFF)
 set(TENSORWIRE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -12,6 +13,7 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYP
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
 
+include(cmake/Dependencies.cmake)
 include(cmake/Conventions.cmake)
 
 # The core, the registry and the backends make one library.

@@ -2,7 +2,6 @@
 # library finds its plugins in the same way in both.
 include(GNUInstallDirs)
 include(${CMAKE_CURRENT_LIST_DIR}/TensorwirePlugin.cmake)
-find_package(PkgConfig REQUIRED)
 
 set(TENSORWIRE_PLUGIN_FOLDER tensorwire/plugins)
 
@@ -26,7 +25,6 @@ if(TENSORWIRE_SANITIZE)
 endif()
 
 # What it takes to include the headers that are not installed, as in "core/output.h".
-find_package(fmt REQUIRED)
 add_library(tensorwire_internals INTERFACE)
 target_include_directories(tensorwire_internals INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
 target_link_libraries(tensorwire_internals INTERFACE fmt::fmt)

@@ -5,8 +5,8 @@ set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tensorwire)
 install(EXPORT tensorwire NAMESPACE tensorwire:: FILE tensorwire-targets.cmake
         DESTINATION ${package_folder})
 write_basic_package_version_file(tensorwire-config-version.cmake COMPATIBILITY SameMajorVersion)
-install(FILES cmake/tensorwire-config.cmake cmake/TensorwirePlugin.cmake cmake/plugin.map
-              ${PROJECT_BINARY_DIR}/tensorwire-config-version.cmake
+install(FILES cmake/tensorwire-config.cmake cmake/TensorwireFind.cmake cmake/TensorwirePlugin.cmake
+              cmake/plugin.map ${PROJECT_BINARY_DIR}/tensorwire-config-version.cmake
         DESTINATION ${package_folder})
 
 file(RELATIVE_PATH includes_from_pkgconfig

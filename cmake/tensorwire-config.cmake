@@ -1,5 +1,6 @@
 include(CMakeFindDependencyMacro)
 include(${CMAKE_CURRENT_LIST_DIR}/tensorwire-targets.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/TensorwireFind.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/TensorwirePlugin.cmake)
 
 # Each component has a file that finds its dependencies and defines tensorwire::<component>.

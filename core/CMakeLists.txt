@@ -1,7 +1,5 @@
 find_package(Boost 1.81 REQUIRED CONFIG)
 find_package(Threads REQUIRED)
-pkg_check_modules(hwy REQUIRED IMPORTED_TARGET GLOBAL libhwy)
-pkg_check_modules(isal REQUIRED IMPORTED_TARGET GLOBAL libisal)
 pkg_check_modules(xxhash REQUIRED libxxhash)
 
 # Highway, with the targets that are worth their compile time and size.

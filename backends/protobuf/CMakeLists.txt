@@ -9,10 +9,6 @@ target_sources(tensorwire PRIVATE
 )
 install(FILES tensorwire.proto DESTINATION ${CMAKE_INSTALL_DATADIR}/tensorwire)
 
-option(TENSORWIRE_WITH_PROTOBUF "Build tensorwire::protobuf if protobuf is found" ON)
-if(TENSORWIRE_WITH_PROTOBUF)
-  find_package(Protobuf GLOBAL)
-  if(TARGET protobuf::libprotobuf AND TARGET protobuf::protoc)
-    add_subdirectory(component)
-  endif()
+if(TENSORWIRE_WITH_PROTOBUF AND TARGET protobuf::libprotobuf AND TARGET protobuf::protoc)
+  add_subdirectory(component)
 endif()

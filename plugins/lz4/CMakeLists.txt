@@ -1,4 +1,2 @@
-pkg_check_modules(lz4 REQUIRED IMPORTED_TARGET GLOBAL liblz4)
-
 tensorwire_ship_plugin(lz4 lz4.cc)
 target_link_libraries(tensorwire_plugin_lz4 PRIVATE PkgConfig::lz4)

@@ -1,4 +1,2 @@
-pkg_check_modules(zstd REQUIRED IMPORTED_TARGET GLOBAL libzstd)
-
 tensorwire_ship_plugin(zstd zstd.cc)
 target_link_libraries(tensorwire_plugin_zstd PRIVATE PkgConfig::zstd)

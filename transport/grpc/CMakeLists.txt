@@ -1,6 +1,7 @@
-# gRPC's CMake package fails unless its compiler plugins are installed too, so pkg-config finds it.
-pkg_check_modules(tensorwire_grpcpp IMPORTED_TARGET GLOBAL grpc++)
-if(NOT tensorwire_grpcpp_FOUND OR NOT TARGET tensorwire_protobuf)
+if(TARGET tensorwire_protobuf)
+  tensorwire_find_grpc()
+endif()
+if(NOT TARGET tensorwire_protobuf OR NOT TARGET gRPC::grpc++)
   return()
 endif()
 
@@ -10,7 +11,7 @@ set_target_properties(tensorwire_grpc PROPERTIES EXPORT_NAME grpc)
 tensorwire_ship_headers(tensorwire_grpc PUBLIC)
 tensorwire_ship_library(tensorwire_grpc EXPORT tensorwire-grpc)
 target_link_libraries(tensorwire_grpc
-  PUBLIC tensorwire_protobuf PkgConfig::tensorwire_grpcpp
+  PUBLIC tensorwire_protobuf gRPC::grpc++
   PRIVATE $<BUILD_INTERFACE:tensorwire_transport>)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tensorwire)
