@@ -50,6 +50,22 @@ test-tsan: build/tsan/build.ninja
 	cmake --build build/tsan -j $(JOBS) --target threads_tests
 	ctest --test-dir build/tsan -j $(JOBS) --output-on-failure --label-regex threads
 
+ARM64_TESTS := buffer compression native_backends plugins tensor wire
+
+build/arm64-root/ready: .ci/packages.txt | packages
+	@.ci/install-packages g++-aarch64-linux-gnu qemu-user
+	.ci/unpack-packages arm64 $(@D) $$(grep -e '^lib' -e json $< | grep -v -e grpc -e mpi)
+	@touch $@
+
+.PHONY: test-arm64
+test-arm64: build/release/build.ninja build/arm64-root/ready
+	$(MAKE) build/arm64/build.ninja
+	cmake --build build/arm64 -j $(JOBS) --target $(ARM64_TESTS:=_test) portable_bytes
+	ctest --test-dir build/arm64 -j $(JOBS) --output-on-failure -R "^($$(echo $(ARM64_TESTS) | tr ' ' '|'))$$"
+	cmake --build build/release -j $(JOBS) --target portable_bytes
+	build/release/bin/portable_bytes write build/arm64/tests/portability/files
+	ctest --test-dir build/arm64 --verbose -R portable_bytes_check --fixture-exclude-setup portable_files
+
 # A Python with torch and these PyPI packages, which loads the module that is already built.
 python_with = $$($(VENV)/bin/python -m bench.frameworks hypothesis ml_dtypes pytest $(1))
 
