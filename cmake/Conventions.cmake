@@ -28,6 +28,10 @@ endif()
 add_library(tensorwire_internals INTERFACE)
 target_include_directories(tensorwire_internals INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
 target_link_libraries(tensorwire_internals INTERFACE fmt::fmt)
+# Older versions declare fmt::format in the light <fmt/core.h> without being asked.
+if(fmt_VERSION VERSION_GREATER_EQUAL 12)
+  target_compile_definitions(tensorwire_internals INTERFACE FMT_DEPRECATED_HEAVY_CORE)
+endif()
 
 # Makes the current folder's include/ the public headers of `target`.
 function(tensorwire_ship_headers target scope)
