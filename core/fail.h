@@ -17,7 +17,11 @@ template <class... Args>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(ErrorCode code,
                                                  fmt::format_string<const Args&...> format,
                                                  const Args&... arguments) {
+#if FMT_VERSION >= 100000
+  fail_formatted(code, format.get(), fmt::make_format_args(arguments...));
+#else
   fail_formatted(code, format, fmt::make_format_args(arguments...));
+#endif
 }
 
 /// Reports the failure `number`, an `errno`, as "cannot `action` 'subject': reason".
