@@ -1,5 +1,6 @@
 // Registry files, and the rules in them.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "tests/support/support.h"
 
