@@ -27,7 +27,7 @@ set_source_files_properties(command_line.cc PROPERTIES COMPILE_OPTIONS -O0)
 
 file(RELATIVE_PATH libraries_from_command ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(tensorwire_cli PROPERTIES
-  OUTPUT_NAME tensorwire INSTALL_RPATH "$ORIGIN/${libraries_from_command}")
+  OUTPUT_NAME tensorwire INSTALL_RPATH "$ORIGIN/${libraries_from_command};${CMAKE_INSTALL_RPATH}")
 install(TARGETS tensorwire_cli)
 
 add_subdirectory(conformance)

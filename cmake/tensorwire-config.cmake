@@ -1,4 +1,3 @@
-include(CMakeFindDependencyMacro)
 include(${CMAKE_CURRENT_LIST_DIR}/tensorwire-targets.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/TensorwireFind.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/TensorwirePlugin.cmake)

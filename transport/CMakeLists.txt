@@ -26,20 +26,12 @@ if(TENSORWIRE_WITH_TRANSPORT)
     tls.cc
     waiting.cc
   )
-  add_library(tensorwire::transport ALIAS tensorwire_transport)
-  set_target_properties(tensorwire_transport PROPERTIES EXPORT_NAME transport)
-  tensorwire_ship_headers(tensorwire_transport PUBLIC)
-  tensorwire_ship_library(tensorwire_transport EXPORT tensorwire-transport)
+  tensorwire_ship_component(transport tensorwire-transport.cmake)
   target_link_libraries(tensorwire_transport
     PUBLIC tensorwire Boost::headers Threads::Threads
     PRIVATE OpenSSL::SSL)
   target_compile_definitions(tensorwire_transport INTERFACE
     $<INSTALL_INTERFACE:TENSORWIRE_BOOST_VERSION=${Boost_VERSION_MACRO}>)
-
-  set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tensorwire)
-  install(EXPORT tensorwire-transport NAMESPACE tensorwire::
-          FILE tensorwire-transport-targets.cmake DESTINATION ${package_folder})
-  install(FILES tensorwire-transport.cmake DESTINATION ${package_folder})
 
   if(TENSORWIRE_WITH_MPI)
     add_subdirectory(mpi)

@@ -1,3 +1,5 @@
-find_dependency(Boost 1.81 CONFIG)
-find_dependency(Threads)
-include(${CMAKE_CURRENT_LIST_DIR}/tensorwire-transport-targets.cmake)
+find_package(Boost 1.81 QUIET CONFIG)
+find_package(Threads QUIET)
+if(TARGET Boost::headers AND TARGET Threads::Threads)
+  include(${CMAKE_CURRENT_LIST_DIR}/tensorwire-transport-targets.cmake)
+endif()

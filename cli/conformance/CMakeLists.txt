@@ -18,15 +18,9 @@ add_library(tensorwire_conformance SHARED
   suite.cc
   trial.cc
 )
-add_library(tensorwire::conformance ALIAS tensorwire_conformance)
-set_target_properties(tensorwire_conformance PROPERTIES EXPORT_NAME conformance)
-tensorwire_ship_headers(tensorwire_conformance PUBLIC)
-tensorwire_ship_library(tensorwire_conformance EXPORT tensorwire-conformance)
+tensorwire_ship_component(conformance tensorwire-conformance.cmake)
 target_link_libraries(tensorwire_conformance
   PUBLIC tensorwire
   PRIVATE $<BUILD_INTERFACE:tensorwire_random_tensors> Threads::Threads ${CMAKE_DL_LIBS})
 # Its time goes to the plugins and the library, so more optimising would only slow the build.
 target_compile_options(tensorwire_conformance PRIVATE $<$<CONFIG:Release>:-O1>)
-
-install(EXPORT tensorwire-conformance NAMESPACE tensorwire::
-        DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/tensorwire)

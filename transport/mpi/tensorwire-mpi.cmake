@@ -1,3 +1,5 @@
 include(${CMAKE_CURRENT_LIST_DIR}/tensorwire-transport.cmake)
-find_dependency(MPI COMPONENTS CXX)
-include(${CMAKE_CURRENT_LIST_DIR}/tensorwire-mpi-targets.cmake)
+find_package(MPI QUIET COMPONENTS CXX)
+if(TARGET tensorwire::transport AND MPI_CXX_FOUND)
+  include(${CMAKE_CURRENT_LIST_DIR}/tensorwire-mpi-targets.cmake)
+endif()

@@ -5,7 +5,7 @@ add_custom_command(OUTPUT tensorwire.pb.cc tensorwire.pb.h DEPENDS ${schema}
   COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR}/backends/protobuf --cpp_out=. ${schema})
 add_library(tensorwire_protobuf_classes SHARED tensorwire.pb.cc)
 add_library(tensorwire::protobuf_classes ALIAS tensorwire_protobuf_classes)
-tensorwire_ship_library(tensorwire_protobuf_classes EXPORT tensorwire-protobuf)
+tensorwire_ship_library(tensorwire_protobuf_classes tensorwire-protobuf)
 set_target_properties(tensorwire_protobuf_classes PROPERTIES
   EXPORT_NAME protobuf_classes CXX_VISIBILITY_PRESET default)
 target_compile_options(tensorwire_protobuf_classes PRIVATE -w)
@@ -15,16 +15,9 @@ target_link_libraries(tensorwire_protobuf_classes PUBLIC protobuf::libprotobuf)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/tensorwire.pb.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 
 add_library(tensorwire_protobuf SHARED chain_streams.cc messages.cc stream_input.cc)
-add_library(tensorwire::protobuf ALIAS tensorwire_protobuf)
-tensorwire_ship_library(tensorwire_protobuf EXPORT tensorwire-protobuf)
-tensorwire_ship_headers(tensorwire_protobuf PUBLIC)
-set_target_properties(tensorwire_protobuf PROPERTIES EXPORT_NAME protobuf)
 target_link_libraries(tensorwire_protobuf PUBLIC tensorwire protobuf::libprotobuf)
 
-set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tensorwire)
 file(RELATIVE_PATH schema_from_package ${CMAKE_INSTALL_FULL_LIBDIR}/cmake/tensorwire
      ${CMAKE_INSTALL_FULL_DATADIR}/tensorwire)
 configure_file(tensorwire-protobuf.cmake.in tensorwire-protobuf.cmake @ONLY)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/tensorwire-protobuf.cmake DESTINATION ${package_folder})
-install(EXPORT tensorwire-protobuf NAMESPACE tensorwire:: FILE tensorwire-protobuf-targets.cmake
-        DESTINATION ${package_folder})
+tensorwire_ship_component(protobuf ${CMAKE_CURRENT_BINARY_DIR}/tensorwire-protobuf.cmake)

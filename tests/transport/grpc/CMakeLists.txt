@@ -1,4 +1,3 @@
-find_program(TENSORWIRE_GRPC_PLUGIN grpc_cpp_plugin REQUIRED)
 add_custom_command(OUTPUT echo.pb.cc echo.pb.h echo.grpc.pb.cc echo.grpc.pb.h DEPENDS echo.proto
   COMMAND protobuf::protoc -I ${CMAKE_CURRENT_SOURCE_DIR} -I ${PROJECT_SOURCE_DIR}/backends/protobuf
           --plugin=protoc-gen-grpc=${TENSORWIRE_GRPC_PLUGIN} --cpp_out=. --grpc_out=. echo.proto)
