@@ -1,46 +1,15 @@
 """Uses an install that has been moved, from folders outside the checkout."""
 
 import json
-import os
 import re
 import shutil
-import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("TENSORWIRE_BUILD", ROOT / "build/release"))
-
-
-class Install:
-    def __init__(self, prefix):
-        self.prefix = prefix
-        self.libraries = next(prefix.rglob("libtensorwire.so")).parent
-        self.plugins = self.libraries / "tensorwire/plugins"
-
-    def shell(self, script, folder):
-        environment = {
-            "PATH": f"{self.prefix}/bin:{os.environ['PATH']}",
-            "CMAKE_PREFIX_PATH": str(self.prefix),
-            "PKG_CONFIG_PATH": str(self.libraries / "pkgconfig"),
-        }
-        done = subprocess.run(
-            ["sh", "-ec", script], cwd=folder, env=environment, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
-
-    def exports(self, library):
-        return self.shell(f"nm -D --defined-only --format=just-symbols '{library}'", "/").split()
-
-
-@pytest.fixture(scope="module")
-def install(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("install")
-    subprocess.run(["cmake", "--install", BUILD, "--prefix", folder / "first"], check=True)
-    return Install((folder / "first").rename(folder / "moved"))
+import tomllib
+from conftest import BUILD, ROOT
 
 
 def test_the_tutorial_works_from_an_empty_folder(install, tmp_path):
@@ -113,3 +82,19 @@ def test_shipped_plugins_export_their_entry_point_alone(install):
     for library in libraries:
         assert install.exports(library) == ["tensorwire_plugin"], library
         assert "libtensorwire.so" not in install.shell(f"readelf -d '{library}'", "/"), library
+
+
+def test_everything_states_one_version(install):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    pattern = project["tool"]["scikit-build"]["metadata"]["version"]["regex"]
+    version = re.search(pattern, (ROOT / "CMakeLists.txt").read_text())["value"]
+    assert re.search(r"^## (\S+)", (ROOT / "CHANGELOG.md").read_text(), re.M)[1] == version
+    assert install.shell("tensorwire --version", "/") == f"tensorwire {version}\n"
+    assert install.shell("pkg-config --modversion tensorwire", "/") == f"{version}\n"
+    soname = f"libtensorwire.so.{version.rpartition('.')[0]}"
+    assert f"soname: [{soname}]" in install.shell("readelf -d libtensorwire.so", install.libraries)
+    if (BUILD / "python").exists():
+        script = "import tensorwire; print(tensorwire.__version__)"
+        assert (
+            install.shell(f"'{sys.executable}' -Bc '{script}'", BUILD / "python") == f"{version}\n"
+        )

@@ -1,0 +1,26 @@
+# Asks for the installed COMPONENTS, and builds a program with each.
+cmake_minimum_required(VERSION 3.25)
+project(components CXX)
+
+find_package(tensorwire 1.0 REQUIRED COMPONENTS ${COMPONENTS} OPTIONAL_COMPONENTS ${OPTIONAL})
+
+set(examples ${PROJECT_SOURCE_DIR}/../../../docs/examples)
+set(conformance_source conformance.cc)
+set(grpc_source ${examples}/grpc_echo.cc)
+set(mpi_source ${examples}/all_to_all.cc)
+set(protobuf_source protobuf.cc)
+set(transport_source ${examples}/parameter_server.cc)
+foreach(component IN LISTS COMPONENTS)
+  add_executable(with_${component} ${${component}_source})
+  target_link_libraries(with_${component} PRIVATE tensorwire::${component})
+endforeach()
+
+if(TARGET with_mpi)
+  target_compile_definitions(with_mpi PRIVATE WITH_MPI)
+endif()
+if(TARGET with_protobuf)
+  target_link_libraries(with_protobuf PRIVATE tensorwire::protobuf_classes)
+  if(NOT EXISTS ${tensorwire_PROTO_DIR}/tensorwire.proto)
+    message(SEND_ERROR "tensorwire.proto is not in '${tensorwire_PROTO_DIR}'")
+  endif()
+endif()

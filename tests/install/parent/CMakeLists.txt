@@ -1,0 +1,27 @@
+# A project that holds tensorwire as a subdirectory.
+cmake_minimum_required(VERSION 3.25)
+project(parent CXX)
+enable_testing()
+
+add_subdirectory(../../.. tensorwire)
+add_executable(program ../program/main.cc)
+target_link_libraries(program PRIVATE tensorwire::tensorwire)
+
+foreach(name Boost::headers fmt::fmt gRPC::grpc++ PkgConfig::hwy PkgConfig::zstd protobuf::protoc)
+  if(TARGET ${name})
+    message(SEND_ERROR "${name} is visible to the parent")
+  endif()
+endforeach()
+
+function(check_target_names folder)
+  get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
+  list(FILTER targets EXCLUDE REGEX "^(tensorwire|program$)")
+  if(targets)
+    message(SEND_ERROR "These names could be the parent's: ${targets}")
+  endif()
+  get_directory_property(children DIRECTORY ${folder} SUBDIRECTORIES)
+  foreach(child IN LISTS children)
+    check_target_names(${child})
+  endforeach()
+endfunction()
+check_target_names(${PROJECT_SOURCE_DIR})
