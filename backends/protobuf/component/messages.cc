@@ -33,7 +33,9 @@ const MessageLite& not_null(const std::shared_ptr<const MessageLite>& proto) {
 BufferChain serialize(const MessageLite& proto) {
   Buffer bytes = Buffer::allocate(serialized_size(proto));
   if (!bytes.empty()) {
-    proto.SerializeWithCachedSizesToArray(reinterpret_cast<uint8_t*>(bytes.mutable_data()));
+    // It returns the end of what it wrote, which is known.
+    static_cast<void>(
+        proto.SerializeWithCachedSizesToArray(reinterpret_cast<uint8_t*>(bytes.mutable_data())));
   }
   return bytes;
 }
