@@ -2,14 +2,17 @@
  *
  * Codecs describe, filters compute, and the host moves the bytes.
  *
- * Growth     Every struct starts with its size and grows only at the end. Set `struct_size` to
- *            sizeof the struct, and zero the fields that you do not use.
+ * Growth     Every struct starts with its size: set `struct_size` to sizeof the struct, and zero
+ *            the fields that you do not use. A struct grows only past its old size, never into its
+ *            padding. Neither side touches a field beyond the size that the other gave, and such a
+ *            field counts as zero. Each addition raises TW_ABI_VERSION.
  * Ownership  What the host passes in lives until the call returns, except `tw_host` and dtypes,
  *            which live as long as the process. What the entry point returns must be static. A
  *            plugin is never unloaded.
- * Threads    One instance is called from many threads at once.
- * Errors     Return a status and describe the cause in `tw_error`. Nothing may unwind into the
- * host.
+ * Threads    One instance is called from many threads at once, and may be called in a forked child.
+ *            A `tw_output` serves one thread at a time.
+ * Errors     Return a status and describe the cause in `tw_error`. A status that the host does not
+ *            know counts as TW_FAILED. Nothing may unwind into the host.
  */
 #ifndef TENSORWIRE_PLUGIN_H
 #define TENSORWIRE_PLUGIN_H
@@ -36,7 +39,7 @@ enum {
   TW_FAILED = 7
 };
 
-/* The caller's buffer for a NUL-terminated message. */
+/* The host's buffer for a NUL-terminated message in UTF-8. Write into it; change no field. */
 typedef struct tw_error {
   uint32_t struct_size;
   uint32_t capacity;
@@ -109,9 +112,11 @@ struct tw_output {
   tw_status (*add_array)(tw_output* self, const tw_array* array);
   /* Adds numbers that `decode` will receive. For `encode` alone. */
   tw_status (*add_parameters)(tw_output* self, const int64_t* values, uint32_t count);
-  /* Zeroed memory, aligned for any dtype and owned by the host; NULL on failure. */
+  /* Zeroed memory that the host owns, aligned for the standard dtypes and the tensor's; NULL on
+   * failure. */
   void* (*allocate)(tw_output* self, uint64_t size);
-  /* The elements of an input array in row-major order, copied only if need be; NULL on failure. */
+  /* The elements of `array` in row-major order, copied only if need be; NULL on failure. It must
+   * come from tw_tensor_array: a copy of the struct will not do. */
   const void* (*row_major)(tw_output* self, const tw_array* array);
 };
 
@@ -166,7 +171,8 @@ typedef struct tw_codec {
   const char* const* kinds;   /* A name that the host does not know defines a new kind. */
   const char* const* dtypes;  /* NULL for every dtype of fixed width. */
   const char* const* options; /* NULL for none. */
-  /* Both optional. `create` must work with no options: that instance does the decoding. */
+  /* Both optional. `create` must work with no options: that instance does the decoding. `destroy`
+   * follows only a `create` that succeeded, on any thread. */
   tw_status (*create)(const tw_host* host, const tw_options* options, void** self, tw_error* error);
   void (*destroy)(void* self);
   tw_status (*encode)(const void* self, const tw_tensor* tensor, tw_output* out, tw_error* error);
@@ -199,7 +205,10 @@ enum {
    * dropped unless it is smaller than its input. */
   TW_FILTER_REARRANGES = 1,
   /* Wants `base`. It gets one only if no earlier filter has changed the block. */
-  TW_FILTER_USES_BASE = 2
+  TW_FILTER_USES_BASE = 2,
+  /* Was checked to set every byte that it counts in `written`, as all filters must. Without this
+   * claim the host zeroes the output before each call, so that recycled memory cannot leak. */
+  TW_FILTER_FILLS_OUTPUT = 4
 };
 
 /* Turns a block of bytes into fewer bytes, and back, exactly. Fields are as in tw_codec. */
@@ -227,13 +236,16 @@ typedef struct tw_filter {
 /* What a library offers. Each list ends with NULL, or is NULL. */
 typedef struct tw_plugin {
   uint32_t struct_size;
-  uint32_t abi_version; /* TW_ABI_VERSION when it was compiled. */
+  /* The version that the plugin relies on; an older host refuses it. One that can do without later
+   * additions may give the host's version, and the host then ignores their fields and flags. */
+  uint32_t abi_version;
   const tw_codec* const* codecs;
   const tw_filter* const* filters;
   const tw_dtype* const* dtypes;
 } tw_plugin;
 
-/* The entry point. Returns NULL if it cannot work with this host. */
+/* The entry point, which may be called many times, on any thread. Returns NULL if it cannot work
+ * with this host. */
 typedef const tw_plugin* (*tw_plugin_entry)(uint32_t host_abi_version);
 
 /* A plugin that is linked statically defines TW_PLUGIN_ENTRY to a name of its own. */
