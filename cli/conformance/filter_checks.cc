@@ -158,8 +158,8 @@ Block alter(Trial& trial, Block block) {
 }  // namespace
 
 void claims(Trial& trial) {
-  expect((trial.filter->abi.flags & ~(TW_FILTER_REARRANGES | TW_FILTER_USES_BASE)) == 0,
-         "it sets a flag that the ABI does not define");
+  constexpr uint32_t kDefined = TW_FILTER_REARRANGES | TW_FILTER_USES_BASE | TW_FILTER_FILLS_OUTPUT;
+  expect((trial.filter->abi.flags & ~kDefined) == 0, "it sets a flag that the ABI does not define");
   expect(try_each(trial, Position::first, trial.rounds, amid(0), [](const Block&) {}) > 0,
          "it shrank no block, so the host would never use it; a filter that keeps the size needs "
          "TW_FILTER_REARRANGES");

@@ -1,5 +1,5 @@
 // The values of a block that differ from the base's. A block is a checksum of the base, a bitmap,
-// and the marked values or their differences: see docs/compression.md.
+// and the marked values or their differences: see docs/encodings.md.
 #include <isa-l/crc64.h>
 #include <tensorwire/sdk.h>
 
@@ -122,21 +122,21 @@ class Changes {
               "the base is not the one that this delta was made from, or already has it applied");
   }
 
-  /// Changes bytes [begin, end) of `block`, which hold the base's. Ranges must come in order.
-  void apply(uint8_t* block, size_t begin, size_t end) {
+  /// Whether most cache lines of the base have no change.
+  bool is_sparse() const { return !changed_ || changed_->marks() < changed_->size() / 256; }
+
+  /// Changes `piece`, which holds the base's bytes from `begin` on. Pieces must come in order.
+  void apply(std::span<uint8_t> piece, size_t begin, const Lookahead& ahead) {
     if (!changed_) return;
-    // With fewer changes than this, most cache lines of the next piece will not be patched.
-    constexpr size_t kSparse = 256;
-    const bool sparse = block == base_.data() && changed_->marks() < changed_->size() / kSparse;
-    const Lookahead ahead(base_.data() + end, block + end, sparse ? 0 : end - begin);
     with_width(width_, [&]<class T>(T) {
       const uint8_t* next = values_;
       const bool relative = form_ == Form::differences;
-      changed_->for_each(begin / sizeof(T), end / sizeof(T), ahead, [=, &next](size_t index) {
-        uint8_t* to = block + (index * sizeof(T));
-        store(to, relative ? add_difference(load<T>(to), load<T>(next)) : load<T>(next));
-        next += sizeof(T);
-      });
+      changed_->for_each(
+          begin / sizeof(T), (begin + piece.size()) / sizeof(T), ahead, [=, &next](size_t index) {
+            uint8_t* to = piece.data() + ((index * sizeof(T)) - begin);
+            store(to, relative ? add_difference(load<T>(to), load<T>(next)) : load<T>(next));
+            next += sizeof(T);
+          });
       values_ = next;
     });
   }
@@ -152,7 +152,7 @@ class Changes {
 
 struct Delta {
   static constexpr const char* name = "delta";
-  static constexpr uint32_t flags = TW_FILTER_USES_BASE;
+  static constexpr uint32_t flags = TW_FILTER_USES_BASE | TW_FILTER_FILLS_OUTPUT;
 
   static std::optional<size_t> encode(sdk::Block block) {
     const Bytes input = bytes_of(block.input());
@@ -171,13 +171,20 @@ struct Delta {
     const Bytes base = bytes_of(block.base());
     sdk::require(base.size() <= block.output().size(), "the output is smaller than the base");
     auto* output = reinterpret_cast<uint8_t*>(block.output().data());
+    const bool bypass = kernels::worth_bypassing({output, base.size()});
+    thread_local Scratch scratch;
     uint64_t sum = 0;
     for (size_t begin = 0; begin < base.size(); begin += changes.piece_bytes()) {
       const Bytes piece = base.subspan(begin, std::min(changes.piece_bytes(), base.size() - begin));
+      const size_t end = begin + piece.size();
+      const std::span copy(bypass ? scratch.get(piece.size()) : output + begin, piece.size());
       sum = extend_sum(sum, piece);
-      std::ranges::copy(piece, output + begin);
-      changes.apply(output, begin, begin + piece.size());
+      std::ranges::copy(piece, copy.begin());
+      changes.apply(copy, begin,
+                    {base.data() + end, bypass ? base.data() + end : output + end, piece.size()});
+      if (bypass) kernels::copy_bypassing(copy, output + begin);
     }
+    if (bypass) kernels::end_bypassing();
     changes.require_base(sum);
     return base.size();
   }
@@ -191,7 +198,9 @@ struct Delta {
     auto* output = reinterpret_cast<uint8_t*>(block.output().data());
     const size_t size = block.base().size();
     for (size_t begin = 0; begin < size; begin += changes.piece_bytes()) {
-      changes.apply(output, begin, std::min(begin + changes.piece_bytes(), size));
+      const std::span piece(output + begin, std::min(changes.piece_bytes(), size - begin));
+      const uint8_t* next = piece.data() + piece.size();
+      changes.apply(piece, begin, {next, next, changes.is_sparse() ? 0 : piece.size()});
     }
   }
 };

@@ -3,8 +3,9 @@ add_library(tensorwire_entropy STATIC
   bitmap.cc
   bytes.cc
   huffman.cc
-  huffman_kernels.cc
+  mark_kernels.cc
   plane_kernels.cc
+  tree_kernels.cc
   values.cc
 )
 set_target_properties(tensorwire_entropy PROPERTIES POSITION_INDEPENDENT_CODE ON)

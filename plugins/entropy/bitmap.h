@@ -20,9 +20,17 @@ class Bitmap {
 
   size_t size() const { return size_; }
   size_t marks() const { return marks_; }
+  const uint64_t* words() const { return words_.data(); }
+  std::span<uint8_t> bytes() const {
+    return {reinterpret_cast<uint8_t*>(words_.data()), (size_ + 7) / 8};
+  }
 
   void mark_other_than(const uint8_t* values, size_t width, uint64_t value) {
     marks_ = kernels::mark_other_than(values, value, size_, width, words_.data());
+  }
+  void mark_members(const uint8_t* bytes, const kernels::ByteSet& set, Lookahead& ahead) {
+    kernels::mark_members(bytes, size_, set, words_.data(), ahead);
+    marks_ = kernels::count_marks(words_);
   }
   /// Marks the values of [begin, end) that differ from `others`, and returns how many.
   size_t mark_changed(const uint8_t* values, const uint8_t* others, size_t width, size_t begin,
@@ -50,15 +58,12 @@ class Bitmap {
     if (marks_ != 0) for_each(0, size_, {}, visit);
   }
 
-  /// Writes at most one byte more than `size() / 8`, rounded up.
-  void encode(Writer& out) const;
-  void decode(Reader& in);
+  /// Writes at most one byte more than `size() / 8`, rounded up. `depth` is as in bytes.h.
+  void encode(Writer& out, size_t depth = 0) const;
+  void decode(Reader& in, size_t depth = 0);
 
  private:
   static size_t words_for(size_t bits) { return (bits + 63) / 64; }
-  std::span<uint8_t> bytes() const {
-    return {reinterpret_cast<uint8_t*>(words_.data()), (size_ + 7) / 8};
-  }
 
   std::span<uint64_t> words_;
   size_t size_;

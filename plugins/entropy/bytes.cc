@@ -9,12 +9,12 @@
 namespace tensorwire::entropy {
 namespace {
 
-using kernels::Histogram;
+// A table's method is `constant` plus the number of its bitmaps.
+enum class Method : uint8_t { stored, split, constant };
 
-enum class Method : uint8_t { stored, constant, huffman, runs };
-
-// A gap byte that skips this many common bytes, and stands for no other byte.
-constexpr size_t kLongGap = 255;
+constexpr size_t kMaxDepth = 16;
+// The deepest run that may start a Huffman tree: below its leaves lie their bitmaps.
+constexpr size_t kDeepestCode = kMaxDepth - kMaxCodeBits - 1;
 // Below this, no method but `constant` can repay its header.
 constexpr size_t kFewBytes = 32;
 // Counting every byte would take as long as coding it. A glance shows whether there is anything to
@@ -45,109 +45,203 @@ bool looks_random(const Histogram& counts, uint64_t total) {
   return (squares - total) * 210 < total * (total - 1);
 }
 
-void encode(Bytes bytes, bool nested, Writer& out);
+// The working memory of a run at one depth.
+struct Level {
+  std::array<Scratch, kernels::kMostTableBits> bitmaps;
+  Scratch parts;
+};
 
-// Huffman codes spend a bit even on a byte that is nearly certain, so this codes the others alone.
-void encode_runs(Bytes bytes, uint8_t common, const Bitmap& uncommon, Writer& out) {
-  thread_local Scratch scratch;
-  uint8_t* others = scratch.get((2 * uncommon.marks()) + (bytes.size() / kLongGap));
-  uint8_t* gaps = others + uncommon.marks();
-  uint8_t* next_other = others;
-  uint8_t* next_gap = gaps;
-  size_t done = 0;
-  uncommon.for_each([&](size_t index) {
-    for (; index - done >= kLongGap; done += kLongGap) *next_gap++ = kLongGap;
-    *next_gap++ = static_cast<uint8_t>(index - done);
-    *next_other++ = bytes[index];
-    done = index + 1;
-  });
-  out.put(Method::runs);
-  out.put(common);
-  out.put_number(uncommon.marks());
-  out.put_number(static_cast<size_t>(next_gap - gaps));
-  encode({gaps, next_gap}, true, out);
-  encode({others, next_other}, true, out);
+Level& level_at(size_t depth) {
+  thread_local std::array<Level, kMaxDepth + 1> levels;
+  return levels[depth];
+}
+
+// Room for the two runs that a bitmap parts a run into.
+struct Parts {
+  Parts(const Bitmap& bitmap, Scratch& scratch)
+      : unmarked(scratch.get(bitmap.size() + (2 * kernels::kPartSlack)),
+                 bitmap.size() - bitmap.marks()),
+        marked(unmarked.data() + unmarked.size() + kernels::kPartSlack, bitmap.marks()) {}
+
+  std::span<uint8_t> unmarked;
+  std::span<uint8_t> marked;
+};
+
+Parts part(Bytes bytes, const Bitmap& bitmap, size_t depth, Writer& out) {
+  const Parts parts(bitmap, level_at(depth).parts);
+  kernels::part(bytes.data(), bytes.size(), bitmap.words(), parts.unmarked.data(),
+                parts.marked.data(), out.ahead);
+  return parts;
+}
+
+void put_stored(Bytes bytes, Writer& out) {
+  out.put(Method::stored);
+  std::ranges::copy(bytes, out.take(bytes.size()));
+}
+
+void put_constant(uint8_t byte, Writer& out) {
+  out.put(Method::constant);
+  out.put(byte);
+}
+
+// Writes a run with a Huffman code. Its functions return false rather than pass `end` bytes.
+class TreeWriter {
+ public:
+  TreeWriter(Writer& out, size_t end) : out_(out), end_(end) {}
+
+  // `leaves` are those of the subtree whose root is `height` below the code's.
+  bool put(Bytes bytes, std::span<const Leaf> leaves, size_t height, size_t depth) {
+    // No subtree repays its header on so few.
+    constexpr size_t kFewToCode = 8;
+    if (bytes.size() < kFewToCode || (leaves.size() == 1 && leaves[0].is_escape)) {
+      return store(bytes);
+    }
+    if (leaves.size() == 1) return put_table(bytes, leaves[0], depth);
+
+    size_t half = 0;
+    for (size_t share = size_t{1} << (kMaxCodeBits - height - 1); share > 0; ++half) {
+      share -= size_t{1} << (kMaxCodeBits - leaves[half].depth);
+    }
+    Bitmap bitmap(bytes.size(), level_at(depth).bitmaps[0]);
+    bitmap.mark_members(bytes.data(), second_of(leaves.first(half), leaves.subspan(half)),
+                        out_.ahead);
+    // Most often the side that is empty is the escape.
+    if (bitmap.marks() == 0) return put(bytes, leaves.first(half), height + 1, depth);
+    if (bitmap.marks() == bytes.size()) return put(bytes, leaves.subspan(half), height + 1, depth);
+    if (!fits(1)) return false;
+    out_.put(Method::split);
+    if (!store(bitmap.bytes())) return false;
+    const Parts parts = part(bytes, bitmap, depth, out_);
+    return put(parts.unmarked, leaves.first(half), height + 1, depth + 1) &&
+           put(parts.marked, leaves.subspan(half), height + 1, depth + 1);
+  }
+
+ private:
+  // A set that has the symbols of `second`, and none of `first`.
+  static kernels::ByteSet second_of(std::span<const Leaf> first, std::span<const Leaf> second) {
+    const bool escapes = std::ranges::any_of(second, &Leaf::is_escape);
+    kernels::ByteSet set;
+    for (const Leaf& leaf : escapes ? first : second) {
+      for (size_t index = 0; index < size_t{1} << leaf.bits; ++index) set.add(leaf.symbols[index]);
+    }
+    if (escapes) set.invert();
+    return set;
+  }
+
+  bool put_table(Bytes bytes, const Leaf& leaf, size_t depth) {
+    const size_t count = size_t{1} << leaf.bits;
+    if (!fits(1 + count)) return false;
+    out_.put(static_cast<uint8_t>(static_cast<size_t>(Method::constant) + leaf.bits));
+    std::copy_n(leaf.symbols.begin(), count, out_.take(count));
+    for (size_t bit = 0; bit < leaf.bits; ++bit) {
+      kernels::ByteSet set;
+      for (size_t index = 0; index < count; ++index) {
+        if ((index >> bit & 1) != 0) set.add(leaf.symbols[index]);
+      }
+      Bitmap bitmap(bytes.size(), level_at(depth).bitmaps[0]);
+      bitmap.mark_members(bytes.data(), set, out_.ahead);
+      if (!store(bitmap.bytes())) return false;
+    }
+    return true;
+  }
+
+  bool store(Bytes bytes) {
+    if (!fits(1 + bytes.size())) return false;
+    put_stored(bytes, out_);
+    return true;
+  }
+
+  bool fits(size_t size) const { return out_.size() + size <= end_; }
+
+  Writer& out_;
+  size_t end_;
+};
+
+// A Huffman code spends a bit even on a byte that is nearly certain, so here that bit is coded too.
+void put_uncommon(Bytes bytes, uint8_t common, const Bitmap& uncommon, size_t depth, Writer& out) {
+  out.put(Method::split);
+  uncommon.encode(out, depth + 1);
+  put_constant(common, out);
+  encode_bytes(part(bytes, uncommon, depth, out).marked, out, depth + 1);
 }
 
 // False if they are best stored.
-bool shrink(Bytes bytes, bool nested, Writer& out) {
+bool shrink(Bytes bytes, size_t depth, Writer& out) {
   if (bytes.size() < 2) return false;
   Histogram counts = sample(bytes, kGlanceBytes);
   const uint64_t total = std::accumulate(counts.begin(), counts.end(), 0U);
   const uint32_t most = std::ranges::max(counts);
   if (5 * uint64_t{most} >= 4 * total) {
     const auto common = static_cast<uint8_t>(std::ranges::find(counts, most) - counts.begin());
-    thread_local Scratch scratch[2];
-    Bitmap uncommon(bytes.size(), scratch[nested ? 1 : 0]);
+    Bitmap uncommon(bytes.size(), level_at(depth).bitmaps[0]);
     uncommon.mark_other_than(bytes.data(), 1, common);
     if (uncommon.marks() == 0) {
-      out.put(Method::constant);
-      out.put(common);
+      put_constant(common, out);
       return true;
     }
-    if (!nested && bytes.size() >= kFewBytes && uncommon.marks() <= bytes.size() / 4) {
-      encode_runs(bytes, common, uncommon, out);
+    if (depth < kDeepestCode && bytes.size() >= kFewBytes && uncommon.marks() <= bytes.size() / 4) {
+      put_uncommon(bytes, common, uncommon, depth, out);
       return true;
     }
   }
   if (bytes.size() < kFewBytes || looks_random(counts, total)) return false;
   if (bytes.size() > kGlanceBytes) counts = sample(bytes, kSampleBytes);
-  if (bytes.size() > kSampleBytes) kernels::count_unseen(bytes, counts);
-  out.put(Method::huffman);
-  if (encode_huffman(bytes, counts, bytes.size() - (bytes.size() / 32), out)) return true;
-  out.rewind(out.size() - sizeof(Method));
+  const Code code = make_code(counts);
+  const uint64_t counted = std::accumulate(counts.begin(), counts.end(), 0U);
+  const size_t start = out.size();
+  const size_t room = bytes.size() - (bytes.size() / 32);
+  if (code.cost * bytes.size() / counted / 8 < room &&
+      TreeWriter(out, start + room).put(bytes, code.leaves, 0, depth)) {
+    return true;
+  }
+  out.rewind(start);
   return false;
 }
 
-void encode(Bytes bytes, bool nested, Writer& out) {
-  if (shrink(bytes, nested, out)) return;
-  out.put(Method::stored);
-  std::ranges::copy(bytes, out.take(bytes.size()));
+void decode_split(Reader& in, std::span<uint8_t> room, size_t depth) {
+  Level& level = level_at(depth);
+  Bitmap bitmap(room.size(), level.bitmaps[0]);
+  bitmap.decode(in, depth + 1);
+  const Parts parts(bitmap, level.parts);
+  decode_bytes_into(in, parts.unmarked, depth + 1);
+  decode_bytes_into(in, parts.marked, depth + 1);
+  kernels::weave(parts.unmarked.data(), parts.marked.data(), bitmap.words(), room.size(),
+                 room.data(), in.ahead);
 }
 
-const uint8_t* decode(Reader& in, bool nested, std::span<uint8_t> room);
-
-void decode_runs(Reader& in, std::span<uint8_t> room) {
-  std::ranges::fill(room, in.get<uint8_t>());
-  const size_t other_count = in.get_number(room.size());
-  const size_t gap_count = in.get_number(room.size());
-  thread_local Scratch scratch;
-  uint8_t* memory = scratch.get(gap_count + other_count);
-  const Bytes gaps(decode(in, true, {memory, gap_count}), gap_count);
-  const uint8_t* other = decode(in, true, {memory + gap_count, other_count});
-  const auto skips = static_cast<size_t>(std::ranges::count(gaps, kLongGap));
-  sdk::require(skips + other_count == gap_count &&
-                   std::accumulate(gaps.begin(), gaps.end(), other_count) <= room.size(),
-               "runs do not fit their bytes");
-  uint8_t* next = room.data();
-  for (const uint8_t gap : gaps) {
-    next += gap;
-    if (gap != kLongGap) *next++ = *other++;
+void decode_table(Reader& in, size_t bits, std::span<uint8_t> room, size_t depth) {
+  sdk::require(bits <= kernels::kMostTableBits, "bytes are coded by an unknown method");
+  kernels::Table table{{}, {}, bits};
+  std::ranges::copy(in.take(size_t{1} << bits), table.symbols.begin());
+  for (size_t bit = 0; bit < bits; ++bit) {
+    Bitmap bitmap(room.size(), level_at(depth).bitmaps[bit]);
+    bitmap.decode(in, depth + 1);
+    table.bitmaps[bit] = bitmap.words();
   }
-}
-
-const uint8_t* decode(Reader& in, bool nested, std::span<uint8_t> room) {
-  const auto method = in.get<Method>();
-  if (method == Method::stored) return in.take(room.size()).data();
-  if (method == Method::constant) {
-    std::ranges::fill(room, in.get<uint8_t>());
-  } else if (method == Method::huffman) {
-    decode_huffman(in, room);
-  } else {
-    sdk::require(method == Method::runs && !nested, "bytes are coded by an unknown method");
-    decode_runs(in, room);
-  }
-  return room.data();
+  kernels::look_up(table, room.size(), room.data(), in.ahead);
 }
 
 }  // namespace
 
-void encode_bytes(Bytes bytes, Writer& out) { encode(bytes, false, out); }
+void encode_bytes(Bytes bytes, Writer& out, size_t depth) {
+  if (!shrink(bytes, depth, out)) put_stored(bytes, out);
+}
 
-const uint8_t* decode_bytes(Reader& in, std::span<uint8_t> room) { return decode(in, false, room); }
+const uint8_t* decode_bytes(Reader& in, std::span<uint8_t> room, size_t depth) {
+  sdk::require(depth <= kMaxDepth, "bytes are nested too deeply");
+  const auto method = in.get<Method>();
+  if (method == Method::stored) return in.take(room.size()).data();
+  if (method == Method::split) {
+    decode_split(in, room, depth);
+  } else {
+    decode_table(in, static_cast<size_t>(method) - static_cast<size_t>(Method::constant), room,
+                 depth);
+  }
+  return room.data();
+}
 
-void decode_bytes_into(Reader& in, std::span<uint8_t> room) {
-  const uint8_t* bytes = decode_bytes(in, room);
+void decode_bytes_into(Reader& in, std::span<uint8_t> room, size_t depth) {
+  const uint8_t* bytes = decode_bytes(in, room, depth);
   if (bytes != room.data()) std::copy_n(bytes, room.size(), room.data());
 }
 

@@ -1,18 +1,31 @@
-// A Huffman code of bytes, and the streams that use it.
+// A Huffman code of bytes, as a tree whose leaves are small tables.
 #pragma once
 
+#include <vector>
+
 #include "plugins/entropy/kernels.h"
-#include "plugins/entropy/stream.h"
 
 namespace tensorwire::entropy {
 
-/// So that a stream's size fits in 16 bits.
-inline constexpr size_t kMaxSymbols = size_t{256} << 10;
+using Histogram = std::array<uint32_t, 256>;
 
-/// `counts` may be those of a sample, but has each byte that occurs, and at least two. Returns
-/// false, and writes nothing, unless the result is smaller than `most` bytes.
-bool encode_huffman(Bytes symbols, const kernels::Histogram& counts, size_t most, Writer& out);
+inline constexpr size_t kMaxCodeBits = 11;
 
-void decode_huffman(Reader& in, std::span<uint8_t> symbols);
+/// Symbols whose words have one length, and differ only in their last `bits` bits.
+struct Leaf {
+  size_t depth;
+  size_t bits;
+  std::array<uint8_t, size_t{1} << kernels::kMostTableBits> symbols;
+  /// Stands for every byte that no other leaf has. Those are stored as they are.
+  bool is_escape;
+};
+
+struct Code {
+  std::vector<Leaf> leaves;  ///< By depth, which is also their order in the tree.
+  uint64_t cost;             ///< In bits, of the bytes that were counted.
+};
+
+/// `counts` may be those of a sample, of fewer than 2^24 bytes. Rare bytes take the escape.
+Code make_code(const Histogram& counts);
 
 }  // namespace tensorwire::entropy

@@ -5,7 +5,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <span>
 
 #include "plugins/entropy/lookahead.h"
@@ -16,8 +15,20 @@ namespace tensorwire::entropy::kernels {
 /// For widths from 2.
 void split(const uint8_t* values, size_t count, size_t width, int rotation, uint8_t* planes,
            size_t stride);
-/// The inverse, from planes that may lie anywhere.
-void merge(const uint8_t* const* planes, size_t count, size_t width, int rotation, uint8_t* values);
+/// The inverse, from planes that may lie anywhere. `bypass` is as for `copy_bypassing`.
+void merge(const uint8_t* const* planes, size_t count, size_t width, int rotation, uint8_t* values,
+           bool bypass);
+
+/// Whether to write this output past the caches, which saves reading what it held. So much would
+/// leave the second-level cache before it was used.
+inline bool worth_bypassing(std::span<const uint8_t> output) {
+  return output.size() >= (size_t{512} << 10) &&
+         reinterpret_cast<uintptr_t>(output.data()) % 64 == 0;
+}
+/// `to` is a multiple of 64 bytes into such an output.
+void copy_bypassing(std::span<const uint8_t> from, uint8_t* to);
+/// Must follow writes that bypass the caches, before another thread reads them.
+void end_bypassing();
 
 /// Sets bit `i` of whole words if value `i` is not that of `others`, and returns how many are set.
 size_t mark_changed(const uint8_t* values, const uint8_t* others, size_t count, size_t width,
@@ -28,50 +39,50 @@ size_t mark_other_than(const uint8_t* values, uint64_t value, size_t count, size
 
 size_t count_marks(std::span<const uint64_t> bits);
 
-inline constexpr size_t kListSlack = 4;
+inline constexpr size_t kListSlack = 64;
 /// How many words `list_marks` takes for each step of a `Lookahead`.
 inline constexpr size_t kStepWords = 4;
 /// Writes the index of each set bit of at most 1024 words, and returns how many. It may write
 /// `kListSlack` more.
 size_t list_marks(std::span<const uint64_t> bits, uint16_t* indices, Lookahead& ahead);
 
-using Histogram = std::array<uint32_t, 256>;
+/// Laid out for byte shuffles: byte `b` is bit `b / 16 % 8` of column `b / 128 * 16 + b % 16`.
+struct ByteSet {
+  void add(uint8_t byte) { columns[column_of(byte)] |= bit_of(byte); }
+  bool contains(uint8_t byte) const { return (columns[column_of(byte)] & bit_of(byte)) != 0; }
+  void invert() {
+    for (uint8_t& column : columns) column = static_cast<uint8_t>(~column);
+  }
 
-/// Raises from 0 to 1 the count of each byte that occurs.
-void count_unseen(std::span<const uint8_t> bytes, Histogram& counts);
+  static size_t column_of(size_t byte) { return (byte / 128 * 16) + (byte % 16); }
+  static uint8_t bit_of(size_t byte) { return static_cast<uint8_t>(1U << (byte / 16 % 8)); }
 
-inline constexpr int kMaxCodeBits = 11;
-/// Enough independent chains of table look-ups to keep a core busy.
-inline constexpr size_t kStreams = 6;
-
-struct Code {
-  std::array<uint8_t, 256> lengths;  ///< 0 for a symbol that has no code.
-  std::array<uint16_t, 256> words;   ///< The first bit is the lowest.
+  alignas(16) std::array<uint8_t, 32> columns{};
 };
 
-/// How many symbols `encode_stream` takes, and about how many bytes `decode_streams` does, for each
-/// step of a `Lookahead`.
-inline constexpr size_t kStepSymbols = 256;
-inline constexpr size_t kStepBytes = 72;
+/// Sets bit `i` of whole words if byte `i` is in `set`.
+void mark_members(const uint8_t* bytes, size_t count, const ByteSet& set, uint64_t* bits,
+                  Lookahead& ahead);
 
-/// Returns the stream's size; or nothing, if it comes within 16 bytes of the end of `to`.
-std::optional<size_t> encode_stream(std::span<const uint8_t> symbols, const Code& code,
-                                    std::span<uint8_t> to, Lookahead& ahead);
+/// How far past the end of `unmarked` and of `marked` these two may write and read.
+inline constexpr size_t kPartSlack = 64;
+/// Copies each byte to `marked` if its bit is set, and otherwise to `unmarked`, in order.
+void part(const uint8_t* bytes, size_t count, const uint64_t* bits, uint8_t* unmarked,
+          uint8_t* marked, Lookahead& ahead);
+/// The inverse.
+void weave(const uint8_t* unmarked, const uint8_t* marked, const uint64_t* bits, size_t count,
+           uint8_t* bytes, Lookahead& ahead);
 
-/// All the symbols that some bits begin with: from the lowest byte, the number of their bits,
-/// up to six symbols, and their count.
-using Entry = uint64_t;
-inline constexpr int kEntrySymbols = 6;
+/// As many symbols as one byte shuffle can choose from.
+inline constexpr size_t kMostTableBits = 4;
 
-struct Stream {
-  size_t position;  ///< In bits.
-  uint8_t* next;
-  uint8_t* end;
+/// Bit `i` of bitmap `b` is bit `b` of the index of the symbol that byte `i` has.
+struct Table {
+  alignas(16) std::array<uint8_t, size_t{1} << kMostTableBits> symbols;
+  std::array<const uint64_t*, kMostTableBits> bitmaps;
+  size_t bits;
 };
 
-/// Fills each stream's output, and leaves its position after the last code. `table` has a power of
-/// two entries, each with a symbol. Bits past the end of `input` are zero.
-void decode_streams(std::span<const uint8_t> input, const Code& code, std::span<const Entry> table,
-                    std::span<Stream, kStreams> streams, Lookahead& ahead);
+void look_up(const Table& table, size_t count, uint8_t* bytes, Lookahead& ahead);
 
 }  // namespace tensorwire::entropy::kernels

@@ -6,15 +6,15 @@
 
 namespace tensorwire::entropy {
 
-/// Memory that will be read, and memory that will be written, once a long computation is over. That
+/// Two ranges of memory that will be used once a long computation is over. That
 /// fetches a little at each step, so that waiting for memory takes no time of its own. Neither
 /// range need exist.
 class Lookahead {
  public:
   Lookahead() = default;
-  Lookahead(const void* input, const void* output, size_t size)
-      : input_(reinterpret_cast<uintptr_t>(input)),
-        output_(reinterpret_cast<uintptr_t>(output)),
+  Lookahead(const void* first, const void* second, size_t size)
+      : first_(reinterpret_cast<uintptr_t>(first)),
+        second_(reinterpret_cast<uintptr_t>(second)),
         size_(size) {}
 
   /// Spreads what is left over about this many steps.
@@ -24,10 +24,18 @@ class Lookahead {
     const size_t end = std::min(done_ + step_, size_);
     size_t at = done_;
     for (; at < end; at += kLine) {
-      fetch(input_ + at);
-      fetch(output_ + at);
+      fetch(first_ + at);
+      fetch(second_ + at);
     }
     done_ = end;
+  }
+
+  /// A step of the least size, whatever the pace.
+  void fetch_line() {
+    if (done_ >= size_) return;
+    fetch(first_ + done_);
+    fetch(second_ + done_);
+    done_ = std::min(done_ + kLine, size_);
   }
 
  private:
@@ -38,8 +46,8 @@ class Lookahead {
     __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
   }
 
-  uintptr_t input_ = 0;
-  uintptr_t output_ = 0;
+  uintptr_t first_ = 0;
+  uintptr_t second_ = 0;
   size_t size_ = 0;
   size_t done_ = 0;
   size_t step_ = 0;

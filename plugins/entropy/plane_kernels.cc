@@ -1,8 +1,8 @@
+// Values to planes of bytes, and back. This file must not ask for HWY_AVX3_DL: there, Highway 1.0.3
+// truncates 32-bit lanes to the wrong bytes.
 #include <algorithm>
-#include <bit>
 
 #include "plugins/entropy/kernels.h"
-#include "plugins/entropy/stream.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "plugins/entropy/plane_kernels.cc"
@@ -58,7 +58,7 @@ HWY_INLINE auto load_widened(D d, const uint8_t* bytes) {
   }
 }
 
-template <class D>
+template <bool kBypass, class D>
 HWY_INLINE size_t merge_from(D d, size_t index, const uint8_t* const* planes, size_t count,
                              int rotation, uint8_t* values) {
   constexpr size_t kWidth = sizeof(hn::TFromD<D>);
@@ -69,8 +69,13 @@ HWY_INLINE size_t merge_from(D d, size_t index, const uint8_t* const* planes, si
     for (size_t plane = kWidth; plane-- > 0;) {
       merged = hn::Or(hn::ShiftLeft<8>(merged), load_widened(d, from[plane] + index));
     }
-    hn::StoreU(rotate_top(d, merged, -rotation & 15), d,
-               reinterpret_cast<hn::TFromD<D>*>(values) + index);
+    merged = rotate_top(d, merged, -rotation & 15);
+    auto* to = reinterpret_cast<hn::TFromD<D>*>(values) + index;
+    if constexpr (kBypass) {
+      hn::Stream(merged, d, to);
+    } else {
+      hn::StoreU(merged, d, to);
+    }
   }
   return index;
 }
@@ -82,43 +87,20 @@ void split_as(const uint8_t* values, size_t count, int rotation, uint8_t* planes
 }
 
 template <class T>
-void merge_as(const uint8_t* const* planes, size_t count, int rotation, uint8_t* values) {
-  const size_t done = merge_from(hn::ScalableTag<T>(), 0, planes, count, rotation, values);
-  merge_from(hn::CappedTag<T, 1>(), done, planes, count, rotation, values);
+void merge_as(const uint8_t* const* planes, size_t count, int rotation, uint8_t* values,
+              bool bypass) {
+  const hn::ScalableTag<T> d;
+  const size_t done = bypass ? merge_from<true>(d, 0, planes, count, rotation, values)
+                             : merge_from<false>(d, 0, planes, count, rotation, values);
+  merge_from<false>(hn::CappedTag<T, 1>(), done, planes, count, rotation, values);
 }
 
-// Without `others`, compares with `value`.
-template <class T>
-size_t mark_as(const uint8_t* values, const uint8_t* others, uint64_t value, size_t count,
-               uint64_t* bits) {
-  const hn::CappedTag<T, 64> d;
-  const auto same = hn::Set(d, static_cast<T>(value));
-  size_t marks = 0;
-  size_t index = 0;
-  for (; index + 64 <= count; index += 64) {
-    uint64_t word = 0;
-    for (size_t bit = 0; bit < 64; bit += hn::Lanes(d)) {
-      const auto other = others != nullptr ? load_values(d, others, index + bit) : same;
-      std::array<uint8_t, 8> mask{};
-      hn::StoreMaskBits(d, hn::Ne(load_values(d, values, index + bit), other), mask.data());
-      word |= load<uint64_t>(mask.data()) << bit;
-    }
-    *bits++ = word;
-    marks += static_cast<size_t>(std::popcount(word));
-  }
-  if (index == count) return marks;
-  for (*bits = 0; index < count; ++index) {
-    const T other =
-        others != nullptr ? load<T>(others + (index * sizeof(T))) : static_cast<T>(value);
-    *bits |= uint64_t{load<T>(values + (index * sizeof(T))) != other} << (index % 64);
-  }
-  return marks + static_cast<size_t>(std::popcount(*bits));
-}
-
-HWY_INLINE uint16_t take_lowest(uint64_t& word, size_t word_index) {
-  const size_t index = (word_index * 64) + static_cast<size_t>(std::countr_zero(word));
-  word &= word - 1;
-  return static_cast<uint16_t>(index);
+void copy_bypassing(const uint8_t* from, size_t size, uint8_t* to) {
+  const hn::ScalableTag<uint8_t> d;
+  size_t at = 0;
+  for (; at + hn::Lanes(d) <= size; at += hn::Lanes(d))
+    hn::Stream(hn::LoadU(d, from + at), d, to + at);
+  std::copy(from + at, from + size, to + at);
 }
 
 void split(const uint8_t* values, size_t count, size_t width, int rotation, uint8_t* planes,
@@ -127,41 +109,10 @@ void split(const uint8_t* values, size_t count, size_t width, int rotation, uint
   kByWidth[width / 4](values, count, rotation, planes, stride);
 }
 
-void merge(const uint8_t* const* planes, size_t count, size_t width, int rotation,
-           uint8_t* values) {
+void merge(const uint8_t* const* planes, size_t count, size_t width, int rotation, uint8_t* values,
+           bool bypass) {
   constexpr std::array kByWidth{merge_as<uint16_t>, merge_as<uint32_t>, merge_as<uint64_t>};
-  kByWidth[width / 4](planes, count, rotation, values);
-}
-
-size_t mark(const uint8_t* values, const uint8_t* others, uint64_t value, size_t count,
-            size_t width, uint64_t* bits) {
-  constexpr std::array kByWidth{mark_as<uint8_t>, mark_as<uint16_t>, mark_as<uint32_t>,
-                                mark_as<uint64_t>};
-  return kByWidth[static_cast<size_t>(std::countr_zero(width))](values, others, value, count, bits);
-}
-
-size_t count_marks(const uint64_t* bits, size_t words) {
-  size_t marks = 0;
-  for (size_t index = 0; index < words; ++index) {
-    marks += static_cast<size_t>(std::popcount(bits[index]));
-  }
-  return marks;
-}
-
-size_t list_marks(const uint64_t* bits, size_t words, uint16_t* indices, Lookahead& ahead) {
-  size_t marks = 0;
-  for (size_t index = 0; index < words; ++index) {
-    if (index % kStepWords == 0) ahead.step();
-    uint64_t word = bits[index];
-    uint16_t* next = indices + marks;
-    marks += static_cast<size_t>(std::popcount(word));
-    // Writing a few whether or not they are there costs less than mispredicting how many are.
-    for (size_t step = 0; step < 2; ++step) *next++ = take_lowest(word, index);
-    while (word != 0) {
-      for (size_t step = 0; step < kListSlack; ++step) *next++ = take_lowest(word, index);
-    }
-  }
-  return marks;
+  kByWidth[width / 4](planes, count, rotation, values, bypass);
 }
 
 }  // namespace
@@ -173,37 +124,23 @@ namespace tensorwire::entropy::kernels {
 
 HWY_EXPORT(split);
 HWY_EXPORT(merge);
-HWY_EXPORT(mark);
-HWY_EXPORT(count_marks);
-HWY_EXPORT(list_marks);
+HWY_EXPORT(copy_bypassing);
 
 void split(const uint8_t* values, size_t count, size_t width, int rotation, uint8_t* planes,
            size_t stride) {
   HWY_DYNAMIC_DISPATCH(split)(values, count, width, rotation, planes, stride);
 }
 
-void merge(const uint8_t* const* planes, size_t count, size_t width, int rotation,
-           uint8_t* values) {
-  HWY_DYNAMIC_DISPATCH(merge)(planes, count, width, rotation, values);
+void merge(const uint8_t* const* planes, size_t count, size_t width, int rotation, uint8_t* values,
+           bool bypass) {
+  HWY_DYNAMIC_DISPATCH(merge)(planes, count, width, rotation, values, bypass);
 }
 
-size_t mark_changed(const uint8_t* values, const uint8_t* others, size_t count, size_t width,
-                    uint64_t* bits) {
-  return HWY_DYNAMIC_DISPATCH(mark)(values, others, 0, count, width, bits);
+void copy_bypassing(std::span<const uint8_t> from, uint8_t* to) {
+  HWY_DYNAMIC_DISPATCH(copy_bypassing)(from.data(), from.size(), to);
 }
 
-size_t mark_other_than(const uint8_t* values, uint64_t value, size_t count, size_t width,
-                       uint64_t* bits) {
-  return HWY_DYNAMIC_DISPATCH(mark)(values, nullptr, value, count, width, bits);
-}
-
-size_t count_marks(std::span<const uint64_t> bits) {
-  return HWY_DYNAMIC_DISPATCH(count_marks)(bits.data(), bits.size());
-}
-
-size_t list_marks(std::span<const uint64_t> bits, uint16_t* indices, Lookahead& ahead) {
-  return HWY_DYNAMIC_DISPATCH(list_marks)(bits.data(), bits.size(), indices, ahead);
-}
+void end_bypassing() { hwy::FlushStream(); }
 
 }  // namespace tensorwire::entropy::kernels
 #endif

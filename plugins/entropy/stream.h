@@ -79,7 +79,7 @@ class Reader {
  public:
   explicit Reader(std::span<const std::byte> input) : rest_(bytes_of(input)) {}
 
-  const uint8_t* next() const { return rest_.data(); }
+  Bytes rest() const { return rest_; }
 
   Bytes take(size_t size) {
     sdk::require(size <= rest_.size(), "the block ends early");

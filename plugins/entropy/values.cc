@@ -6,13 +6,12 @@
 
 #include "plugins/entropy/bitmap.h"
 #include "plugins/entropy/bytes.h"
-#include "plugins/entropy/huffman.h"
 
 namespace tensorwire::entropy {
 namespace {
 
 // A segment has codes of its own, and stays in the second-level cache with its planes.
-constexpr size_t kSegmentBytes = kMaxSymbols;
+constexpr size_t kSegmentBytes = size_t{256} << 10;
 
 // Zeros are taken out in two passes, because pruning by a mask leaves both +0 and -0.
 constexpr size_t kZeroPasses = 2;
@@ -34,7 +33,7 @@ void encode_planes(Bytes values, Layout layout, Writer& out) {
   }
 }
 
-void decode_planes(Reader& in, Layout layout, std::span<uint8_t> values) {
+void decode_planes(Reader& in, Layout layout, std::span<uint8_t> values, bool bypass) {
   if (layout.width == 1) return decode_bytes_into(in, values);
   const size_t count = values.size() / layout.width;
   const size_t stride = plane_stride(count);
@@ -44,7 +43,8 @@ void decode_planes(Reader& in, Layout layout, std::span<uint8_t> values) {
   for (size_t plane = 0; plane < layout.width; ++plane) {
     planes[plane] = decode_bytes(in, {room + (plane * stride), count});
   }
-  kernels::merge(planes.data(), count, layout.width, layout.rotation, values.data());
+  kernels::merge(planes.data(), count, layout.width, layout.rotation, values.data(), bypass);
+  if (bypass) kernels::end_bypassing();
 }
 
 // Whether leaving out the zeros saves as much as a bitmap can cost.
@@ -81,18 +81,19 @@ Bytes remove_zeros(Bytes values, size_t pass, Writer& out) {
 }
 
 template <class T>
-void decode_segment(Reader& in, Layout layout, size_t pass, std::span<uint8_t> values) {
-  if (pass == kZeroPasses) return decode_planes(in, layout, values);
+void decode_segment(Reader& in, Layout layout, size_t pass, std::span<uint8_t> values,
+                    bool bypass) {
+  if (pass == kZeroPasses) return decode_planes(in, layout, values, bypass);
   const auto removed = in.get<uint8_t>();
   sdk::require(removed <= 1, "a flag is neither 0 nor 1");
-  if (removed == 0) return decode_segment<T>(in, layout, pass + 1, values);
+  if (removed == 0) return decode_segment<T>(in, layout, pass + 1, values, bypass);
 
   thread_local Scratch bits[kZeroPasses];
   thread_local Scratch scratch[kZeroPasses];
   Bitmap kept(values.size() / sizeof(T), bits[pass]);
   kept.decode(in);
   uint8_t* rest = scratch[pass].get(kept.marks() * sizeof(T));
-  decode_segment<T>(in, layout, pass + 1, {rest, kept.marks() * sizeof(T)});
+  decode_segment<T>(in, layout, pass + 1, {rest, kept.marks() * sizeof(T)}, false);
   const auto zero = static_cast<T>(zero_of(pass, sizeof(T)));
   for (size_t at = 0; at < values.size(); at += sizeof(T)) store(values.data() + at, zero);
   kept.for_each([from = rest, to = values.data()](size_t index) mutable {
@@ -140,13 +141,17 @@ void encode_values(Bytes values, Layout layout, Writer& out) {
   }
 }
 
-void decode_values(Reader& in, Layout layout, std::span<uint8_t> values) {
+void decode_values(Reader& in, Layout layout, std::span<uint8_t> values, bool bypass) {
   sdk::require(values.size() % layout.width == 0, "the block is no whole number of values");
   for (size_t done = 0; done < values.size(); done += kSegmentBytes) {
     const std::span<uint8_t> segment =
         values.subspan(done, std::min(kSegmentBytes, values.size() - done));
-    in.ahead = {in.next(), segment.data(), segment.size()};
-    with_width(layout.width, [&]<class T>(T) { decode_segment<T>(in, layout, 0, segment); });
+    // Output that bypasses the caches needs no fetching, which leaves time for the next input.
+    const Bytes later =
+        in.rest().last(in.rest().size() - std::min(in.rest().size(), kSegmentBytes));
+    in.ahead = {in.rest().data(), bypass ? later.data() : segment.data(), segment.size()};
+    with_width(layout.width,
+               [&]<class T>(T) { decode_segment<T>(in, layout, 0, segment, bypass); });
   }
 }
 

@@ -1,4 +1,4 @@
-// Numbers of one width, coded as planes of bytes. See docs/compression.md.
+// Numbers of one width, coded as planes of bytes. See docs/encodings.md.
 #pragma once
 
 #include "plugins/entropy/stream.h"
@@ -22,6 +22,7 @@ inline constexpr size_t kMostGrowth = 64;
 
 /// `values` holds a whole number of them.
 void encode_values(Bytes values, Layout layout, Writer& out);
-void decode_values(Reader& in, Layout layout, std::span<uint8_t> values);
+/// `bypass` is for `values` that are `kernels::worth_bypassing`, and not about to be read.
+void decode_values(Reader& in, Layout layout, std::span<uint8_t> values, bool bypass = false);
 
 }  // namespace tensorwire::entropy

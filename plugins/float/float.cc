@@ -1,7 +1,8 @@
 // Lossless compression of floating-point numbers. A block is its size, a layout and the values: see
-// docs/compression.md.
+// docs/encodings.md.
 #include <tensorwire/sdk.h>
 
+#include "plugins/entropy/kernels.h"
 #include "plugins/entropy/values.h"
 
 namespace {
@@ -11,6 +12,7 @@ namespace entropy = tensorwire::entropy;
 
 struct Float {
   static constexpr const char* name = "float";
+  static constexpr uint32_t flags = TW_FILTER_FILLS_OUTPUT;
 
   static std::optional<size_t> encode(sdk::Block block) {
     const std::optional<entropy::Layout> layout = entropy::Layout::of_floats(*block.dtype());
@@ -25,8 +27,9 @@ struct Float {
   static size_t decode(sdk::Block block) {
     entropy::Reader in(block.input());
     const size_t size = in.get_number(block.output().size());
-    entropy::decode_values(in, entropy::Layout::decode(in),
-                           {reinterpret_cast<uint8_t*>(block.output().data()), size});
+    const std::span values(reinterpret_cast<uint8_t*>(block.output().data()), size);
+    entropy::decode_values(in, entropy::Layout::decode(in), values,
+                           entropy::kernels::worth_bypassing(values));
     in.require_end();
     return size;
   }

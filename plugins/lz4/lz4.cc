@@ -10,6 +10,7 @@ namespace sdk = tensorwire::sdk;
 class Lz4 {
  public:
   static constexpr const char* name = "lz4";
+  static constexpr uint32_t flags = TW_FILTER_FILLS_OUTPUT;
   static constexpr std::array options{"level"};
 
   explicit Lz4(const sdk::Setup& setup)

@@ -106,7 +106,7 @@ size_t transpose(sdk::Block block) {
 
 struct Shuffle {
   static constexpr const char* name = "shuffle";
-  static constexpr uint32_t flags = TW_FILTER_REARRANGES;
+  static constexpr uint32_t flags = TW_FILTER_REARRANGES | TW_FILTER_FILLS_OUTPUT;
 
   static std::optional<size_t> encode(sdk::Block block) {
     if (block.dtype()->width == 1) return std::nullopt;

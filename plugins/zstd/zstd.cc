@@ -29,6 +29,7 @@ size_t checked(size_t result, tw_status status) {
 class Zstd {
  public:
   static constexpr const char* name = "zstd";
+  static constexpr uint32_t flags = TW_FILTER_FILLS_OUTPUT;
   static constexpr std::array options{"level"};
 
   explicit Zstd(const sdk::Setup& setup)

@@ -153,7 +153,7 @@ TEST(Delta, CarriesEveryKindAgainstAnyBase) {
   }
 }
 
-// The block is the example in docs/compression.md. Its sum is the check value of CRC-64/XZ.
+// The block is the example in docs/encodings.md. Its sum is the check value of CRC-64/XZ.
 TEST(Delta, ReadsTheSpecifiedEncoding) {
   const Buffer base = Buffer::copy(std::string_view("123456789"));
   const Buffer block = from_hex(

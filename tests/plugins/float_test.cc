@@ -109,7 +109,11 @@ TEST(Float, EveryInstructionSetWritesAndReadsTheSameBytes) {
     base.add(dtype.name(), tensor);
     message.add(dtype.name(), replaced(tensor, 0.02));
   }
-  message.add(weights(DType::bfloat16, {100'003}));
+  // Large enough to be written past the caches.
+  const Tensor large = weights(DType::bfloat16, {300'003});
+  message.add(large);
+  base.add("large", large);
+  message.add("large", replaced(large, 0.01));
   const EncodeOptions options{.compress = true, .base = &base};
   const Buffer bytes = wire::encode_flat(message, standard_registry(), options);
   const int64_t all = hwy::SupportedTargets();
@@ -121,24 +125,40 @@ TEST(Float, EveryInstructionSetWritesAndReadsTheSameBytes) {
   hwy::SetSupportedTargetsForTest(0);
 }
 
-// The block is the example in docs/compression.md.
+// The block is the example in docs/encodings.md.
 TEST(Float, ReadsTheSpecifiedEncoding) {
   const OneFilter filter("float", DType::bfloat16);
   const Buffer block = from_hex(
-      "10"
-      "12"
-      "01"
-      "00"
-      "7e"
-      "00"
-      "00"
-      "000001008000"
-      "02"
-      "7e80"
-      "1202"
-      "010001000100010001000100"
-      "000001030003");
+      "1012"
+      "01007e00"
+      "00000001008000"
+      "01002c"
+      "027f"
+      "037e80"
+      "0006");
   EXPECT_EQ(to_hex(filter.decode(block, 16)), "0000803f803f00bf0040c03f00400000");
+}
+
+TEST(Float, NestingHasALimit) {
+  // One byte, under splits that mark nothing. Each has an empty run of marked bytes.
+  const auto nested = [](int splits) {
+    std::string hex = "01010000";
+    for (int level = 0; level < splits; ++level) hex += "010000";
+    hex += "0241";
+    for (int level = 0; level < splits; ++level) hex += "00";
+    return OneFilter("float", DType::float8_e5m2).decode(from_hex(hex), 1);
+  };
+  EXPECT_EQ(nested(16), "A");
+  EXPECT_ERROR(nested(17), bad_data, "nested too deeply");
+}
+
+TEST(Float, EquallyLikelyBytesCostTheirBits) {
+  for (const int bits : {1, 3, 5}) {
+    const Tensor tensor =
+        changed(RandomTensors(1).dense(DType::float8_e5m2, {kCount}), 1, 1,
+                [&](std::span<std::byte> element, auto&) { element[0] >>= 8 - bits; });
+    EXPECT_LT(ratio(tensor, kCompress), (bits + 0.04) / 8);
+  }
 }
 
 TEST(Float, DamageIsRefusedOrGivesABlockOfTheRightSize) {
