@@ -4,6 +4,24 @@
 #include "core/envelope/plugin_error.h"
 
 namespace tensorwire {
+namespace {
+
+bool is_part_of(const tw_tensor& tensor, const tw_array* array) {
+  for (uint32_t index = 0; index < tensor.array_count + tensor.attribute_count; ++index) {
+    if (array == tw_tensor_array(&tensor, index)) return true;
+  }
+  return false;
+}
+
+[[noreturn, gnu::cold, gnu::noinline]] void blame(const Codec& codec, std::exception_ptr& failure) {
+  try {
+    std::rethrow_exception(std::exchange(failure, nullptr));
+  } catch (const Error& error) {
+    throw error.within("codec " + quote(codec.name));
+  }
+}
+
+}  // namespace
 
 template <class Work>
 auto CodecCall::guard(tw_output* output, Work work) noexcept {
@@ -25,6 +43,7 @@ CodecCall::CodecCall() : tw_output{} {
   struct_size = sizeof(tw_output);
   add_array = [](tw_output* self, const tw_array* array) {
     return guard(self, [&](CodecCall& call) {
+      if (array == nullptr) fail(ErrorCode::plugin, "it gave a null array");
       call.add(*array);
       return tw_status{TW_OK};
     });
@@ -32,9 +51,9 @@ CodecCall::CodecCall() : tw_output{} {
   add_parameters = [](tw_output* self, const int64_t* values, uint32_t count) {
     return guard(self, [&](CodecCall& call) {
       if (call.parameters_.size() + count > UINT16_MAX) {
-        fail(ErrorCode::plugin, "codec {} gave more than {} parameters", quote(call.codec_->name),
-             UINT16_MAX);
+        fail(ErrorCode::plugin, "it gave more than {} parameters", UINT16_MAX);
       }
+      if (values == nullptr && count != 0) fail(ErrorCode::plugin, "it gave null parameters");
       call.parameters_.insert(call.parameters_.end(), values, values + count);
       return tw_status{TW_OK};
     });
@@ -44,7 +63,12 @@ CodecCall::CodecCall() : tw_output{} {
         self, [&](CodecCall& call) -> void* { return call.new_memory(size, true).mutable_data(); });
   };
   row_major = [](tw_output* self, const tw_array* array) {
-    return guard(self, [&](CodecCall& call) { return call.packed(*array); });
+    return guard(self, [&](CodecCall& call) {
+      if (!is_part_of(*call.input_, array)) {
+        fail(ErrorCode::plugin, "it asked for the elements of an array that is not its input");
+      }
+      return call.packed(*array);
+    });
   };
 }
 
@@ -54,7 +78,7 @@ void CodecCall::run(const Codec& codec, Call call) {
   codec_ = &codec;
   PluginError error;
   const tw_status status = call(codec.self.get(), &error);
-  if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+  if (failure_) blame(codec, failure_);
   if (status != TW_OK) error.raise(status, "codec", codec.name);
 }
 
@@ -114,9 +138,7 @@ void CodecCall::add(const tw_array& given) {
   if (given.dtype == nullptr || given.dtype->host_mark != kHostMark || given.rank > TW_MAX_RANK ||
       (given.rank != 0 && given.shape == nullptr) || arrays_.size() == kMaxArrays) {
     fail(ErrorCode::plugin,
-         "codec {} gave an array with no shape, with a dtype that is not the host's, or one too "
-         "many",
-         quote(codec_->name));
+         "it gave an array with no shape, with a dtype that is not the host's, or one too many");
   }
   while (layouts_.size() <= arrays_.size()) layouts_.push_back(std::make_unique<Layout>());
   int64_t* shape = layouts_[arrays_.size()]->data();
@@ -140,8 +162,7 @@ const Buffer* CodecCall::find_storage(const tw_array& array) const {
   for (const Buffer& memory : memory_) {
     if (Extent::of(memory).contains(extent)) return &memory;
   }
-  fail(ErrorCode::plugin, "codec {} gave an array that lies outside its input and its own memory",
-       quote(codec_->name));
+  fail(ErrorCode::plugin, "it gave an array that lies outside its input and its own memory");
 }
 
 bool CodecCall::is_allocated(const Draft& array) const {
@@ -156,7 +177,8 @@ Buffer& CodecCall::new_memory(size_t size, bool zeroed) {
   if (delivery_ == nullptr) {
     memory_.push_back(zeroed ? Buffer::zeros(size) : Buffer::allocate(size));
   } else {
-    memory_.push_back(delivery_->allocate(name_, size, alignof(std::max_align_t)));
+    const size_t alignment = std::max<size_t>(alignof(std::max_align_t), input_->dtype->alignment);
+    memory_.push_back(delivery_->allocate(name_, size, alignment));
     if (zeroed) zero_bytes(memory_.back().mutable_data(), size);
   }
   allocated_bytes_ += size;
@@ -165,7 +187,8 @@ Buffer& CodecCall::new_memory(size_t size, bool zeroed) {
 
 const void* CodecCall::packed(const tw_array& array) {
   if ((array.flags & TW_ARRAY_ROW_MAJOR) != 0 && array.count != 0) return array.data;
-  const Buffer& memory = new_memory(static_cast<size_t>(array.count) * array.dtype->width, false);
+  const Buffer& memory =
+      new_memory(static_cast<size_t>(array.count) * array.dtype->width, array.count == 0);
   pack(array, memory.mutable_data());
   return memory.data();
 }

@@ -269,6 +269,9 @@ Tensor Decoder::decode_tensor(uint32_t index, const Contents::Entry& entry) {
   }
   for (size_t at = own_arrays; at < entry.arrays.size(); ++at) result.push_back(arrays_[at]);
   Tensor tensor = assemble(kind, dtype, entry.shape, result, entry.attributes, &delivery_->arena());
+  if (!kind.is_plain() && codec->name != kind.name()) {
+    naming("codec", codec->name, [&] { validate(tensor, ErrorCode::bad_data); });
+  }
   if (call_.allocated_bytes() != 0 && !entry.arrays.empty()) {
     computed_[entry.arrays[0].part] = {index, tensor};
   }

@@ -16,7 +16,17 @@ tw_block describe(const Filter& filter, uint32_t version, bool first, DType dtyp
           output.size(),    base.data(),  base.size()};
 }
 
+constexpr uint64_t kNotReported = UINT64_MAX;
+
+// The output may be recycled memory, which a filter that overstates its work would pass on.
+void prepare_output(const Filter& filter, const tw_block& block) {
+  if (!filter.has(TW_FILTER_FILLS_OUTPUT)) std::memset(block.output, 0, block.output_capacity);
+}
+
 void check_written(const Filter& filter, const tw_block& block, uint64_t written) {
+  if (written == kNotReported) {
+    fail(ErrorCode::plugin, "filter {} did not say how many bytes it wrote", quote(filter.name));
+  }
   if (written > block.output_capacity ||
       (filter.has(TW_FILTER_REARRANGES) && written != block.input_size)) {
     fail(ErrorCode::plugin, "filter {} claims to have turned {} bytes into {}, with room for {}",
@@ -36,7 +46,8 @@ void call(const Filter& filter, Entry entry, const tw_block& block, Results... r
 }
 
 size_t undo(const Filter& filter, const tw_block& block) {
-  uint64_t written = 0;
+  uint64_t written = kNotReported;
+  prepare_output(filter, block);
   call(filter, filter.abi.decode, block, &written);
   check_written(filter, block, written);
   return written;
@@ -60,7 +71,8 @@ FilteredBlock apply_filters(const FilterChain& chain, DType dtype, const Buffer&
     const tw_block block =
         describe(filter, filter.abi.version, skipped == all, dtype, current.bytes(),
                  {room.mutable_data(), capacity}, base_span(base, raw.size()));
-    uint64_t written = 0;
+    uint64_t written = kNotReported;
+    prepare_output(filter, block);
     PluginError error;
     const tw_status status = filter.abi.encode(filter.self.get(), &block, &written, &error);
     if (status == TW_SKIP) continue;
@@ -103,9 +115,9 @@ void BlockDecoder::decode(std::byte* raw, const std::byte* base) const {
     return;
   }
   const auto& [filter, version] = *first_;
-  require_size(undo(*filter, describe(*filter, version, true, dtype_, input_, {raw, raw_size_},
-                                      base_span(base, raw_size_))),
-               raw_size_);
+  const size_t size = undo(*filter, describe(*filter, version, true, dtype_, input_,
+                                             {raw, raw_size_}, base_span(base, raw_size_)));
+  naming("filter", filter->name, [&] { require_size(size, raw_size_); });
 }
 
 bool BlockDecoder::patches(const std::byte* base) const {

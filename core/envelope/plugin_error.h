@@ -22,7 +22,7 @@ class PluginError : public tw_error {
 
   /// Reports `status` from the `what` named `name`.
   [[noreturn]] void raise(tw_status status, const char* what, std::string_view name) const {
-    const std::string_view reason(text, strnlen(text, capacity));
+    const std::string_view reason(buffer_.data(), strnlen(buffer_.data(), buffer_.size()));
     fail(code_of(status), "{} {}: {}", what, quote(name),
          reason.empty() ? fmt::format("failed with status {}", status) : printable(reason));
   }
