@@ -16,6 +16,12 @@ foreach(fault no_entry unresolved newer_abi duplicate crashes hangs)
   target_compile_definitions(test_plugin_${fault} PRIVATE ${macro})
 endforeach()
 
+# It sees the frozen header alone, and is built as a stranger would build it.
+add_library(test_plugin_frozen_v1 MODULE frozen_v1/plugin.c)
+target_include_directories(test_plugin_frozen_v1 PRIVATE frozen_v1)
+set_target_properties(test_plugin_frozen_v1 PROPERTIES C_STANDARD 99
+  OUTPUT_NAME frozen_v1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/test_plugins)
+
 tensorwire_add_plugin(linked_planar STATIC ${PROJECT_SOURCE_DIR}/plugins/example/planar.c)
 
 tensorwire_add_test(plugins downcast_test.cc filters_test.cc sparse_csr_test.cc
@@ -24,5 +30,8 @@ tensorwire_add_test(plugins downcast_test.cc filters_test.cc sparse_csr_test.cc
 tensorwire_add_test(conformance conformance_test.cc
   LIBRARIES tensorwire::conformance linked_planar)
 add_dependencies(conformance_test tensorwire_test_plugins)
+tensorwire_add_test(plugin_abi abi_layout.cc abi_test.cc lying_test.cc
+  LIBRARIES tensorwire::conformance ${CMAKE_DL_LIBS})
+add_dependencies(plugin_abi_test test_plugin_frozen_v1)
 tensorwire_add_test(compression delta_test.cc float_test.cc patch_test.cc
   LIBRARIES PkgConfig::hwy LABELS threads)
