@@ -126,7 +126,7 @@ Outcome run_isolated(const std::function<void(const Journal&)>& work,
     read_output(pipe.ends[0], output);
     // Capped, so that time for which the whole job was suspended does not count.
     silence += std::min<Clock::duration>(Clock::now() - start, 2 * kTick);
-    if (std::exchange(notes, shared->notes) != notes) silence = {};
+    if (const uint64_t now = shared->notes; std::exchange(notes, now) != now) silence = {};
     if (silence > patience && !std::exchange(outcome.hung, true)) kill(child, SIGKILL);
   }
 

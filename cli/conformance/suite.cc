@@ -225,6 +225,8 @@ std::vector<std::string> check_names() {
 Report run(const Target& target, const Options& options) {
   require_known("check", options.checks, check_names());
   if (options.rounds == 0) fail(ErrorCode::invalid_argument, "there must be at least one round");
+  if (options.timeout.count() <= 0)
+    fail(ErrorCode::invalid_argument, "the timeout must be above 0");
   return Runner(target, options).run();
 }
 

@@ -143,5 +143,9 @@ TEST(Conformance, RefusesUnknownNames) {
   EXPECT_ERROR(conformance::run({}, {.only = {"zsdt"}}), invalid_argument, "'zstd'?");
 }
 
+TEST(Conformance, RefusesATimeoutThatNoPluginCouldMeet) {
+  EXPECT_ERROR(conformance::run({}, {.timeout = 0s}), invalid_argument, "timeout");
+}
+
 }  // namespace
 }  // namespace tensorwire::test
