@@ -1,6 +1,7 @@
 #include "core/delivery.h"
 
 #include "core/overwrite.h"
+#include "core/patch_veto.h"
 
 namespace tensorwire {
 namespace {
@@ -161,6 +162,7 @@ void Delivery::check_targets(const Message& message) const {
     }
   }
   rehearse_entangled_fills();
+  if (options_.base != nullptr) PatchVeto::consult(*options_.into, message);
 }
 
 void Delivery::fill_targets() const {
