@@ -58,7 +58,9 @@ void check_quantization(const Quantization& quantization, Dims shape, ErrorCode 
 // `tensor` without the attributes that `drop` picks, and with `added` if there is one.
 template <class Predicate>
 Tensor edit_attributes(const Tensor& tensor, Predicate drop, const Draft* added) {
-  std::vector<Draft> drafts = drafts_of(tensor.arrays());
+  std::vector<Draft> drafts;
+  drafts.reserve(tensor.arrays().size() + tensor.attributes().size() + 1);
+  for (const Array& array : tensor.arrays()) drafts.push_back(Draft::of(array));
   for (const Array& attribute : tensor.attributes()) {
     if (!drop(std::string_view(attribute.name))) drafts.push_back(Draft::of(attribute));
   }
@@ -84,7 +86,8 @@ Tensor Tensor::with_attribute(std::string_view name, const Tensor& value) const 
   if (!value || value.plain().rank > 1) {
     fail(ErrorCode::invalid_argument, "attribute {} must be a scalar or a vector", quote(name));
   }
-  const Tensor vector = value.array(0).contiguous().reshape({value.count()});
+  const bool is_vector = value.kind() == Kind::dense && value.rank() == 1;
+  const Tensor vector = is_vector ? value : value.array(0).contiguous().reshape({value.count()});
   const std::string terminated(name);
   Draft added = Draft::of(vector.arrays()[0]);
   added.name = terminated.c_str();
