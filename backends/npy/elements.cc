@@ -44,6 +44,32 @@ void reverse_each(const std::byte* from, std::byte* to, size_t size) {
   }
 }
 
+// The loops for ASCII have no branch, so that they vectorise.
+
+template <class Unit>
+bool is_ascii(const void* units, size_t size) {
+  Unit bits = 0;
+  for (size_t at = 0; at < size; at += sizeof(Unit)) {
+    bits |= load_unaligned<Unit>(static_cast<const std::byte*>(units) + at);
+  }
+  return bits < 0x80;
+}
+
+template <class From, class To>
+void convert_ascii(const void* __restrict from, void* __restrict to, size_t count) {
+  for (size_t at = 0; at < count; ++at) {
+    const auto code =
+        load_unaligned<From>(static_cast<const std::byte*>(from) + (at * sizeof(From)));
+    store_unaligned(static_cast<std::byte*>(to) + (at * sizeof(To)), static_cast<To>(code));
+  }
+}
+
+bool is_ascii(const Strings& strings, size_t begin, size_t end) {
+  if (begin == end) return true;
+  const std::string_view all(strings[begin].begin(), strings[end - 1].end());
+  return is_ascii<uint8_t>(all.data(), all.size());
+}
+
 // As `first_code_point`, but a surrogate passes: a U array may hold one.
 CodePoint first_character(std::string_view text) {
   const auto byte = [&](size_t at) { return char32_t{static_cast<uint8_t>(text[at])}; };
@@ -85,8 +111,11 @@ Descr fixed_width_for(const Tensor& tensor) {
       given && given.dtype() == DType::int64 && given.count() == 2) {
     hint = given.to_vector<int64_t>();
   }
-  const std::optional<size_t> characters =
-      hint[0] == 'S' ? std::nullopt : most_characters(strings, hint[0] == 'U');
+  std::optional<size_t> characters;
+  if (hint[0] != 'S') {
+    characters =
+        is_ascii(strings, 0, strings.size()) ? width : most_characters(strings, hint[0] == 'U');
+  }
   const size_t unit = characters ? kCharacter : 1;
   width = std::max(characters.value_or(width), static_cast<size_t>(std::max<int64_t>(hint[1], 0)));
   // One long string among many short ones can make an array far larger than its tensor.
@@ -199,12 +228,16 @@ Tensor unpad_strings(const Descr& descr, const void* first, Dims shape, const in
   const auto* items = static_cast<const std::byte*>(first);
   int64_t* offset = offsets.mutable_values<int64_t>().data();
   int64_t total = *offset = 0;
+  bool ascii = descr.unicode && !descr.big_endian;  // So far.
   const auto count_character = [&](uint32_t code) {
     if (code > 0x10ffff) fail(ErrorCode::bad_data, "{:#x} is no Unicode character", code);
     total += Utf8::width(code);
   };
   for_each_item(descr, items, shape, strides, [&](std::span<const std::byte> item) {
-    if (descr.unicode) {
+    ascii = ascii && is_ascii<uint32_t>(item.data(), item.size());
+    if (ascii) {
+      total += static_cast<int64_t>(item.size() / kCharacter);
+    } else if (descr.unicode) {
       for_each_character(item, descr.big_endian, count_character);
     } else {
       total += std::ssize(item);
@@ -215,7 +248,10 @@ Tensor unpad_strings(const Descr& descr, const void* first, Dims shape, const in
   Buffer bytes = take(static_cast<size_t>(total), 1);
   char* next = reinterpret_cast<char*>(bytes.mutable_data());
   for_each_item(descr, items, shape, strides, [&](std::span<const std::byte> item) {
-    if (descr.unicode) {
+    if (ascii) {
+      convert_ascii<uint32_t, uint8_t>(item.data(), next, item.size() / kCharacter);
+      next += item.size() / kCharacter;
+    } else if (descr.unicode) {
       for_each_character(item, descr.big_endian,
                          [&](uint32_t code) { next = Utf8::encode(code, next); });
     } else {
@@ -230,11 +266,16 @@ Tensor unpad_strings(const Descr& descr, const void* first, Dims shape, const in
 
 void pad_strings(const Descr& descr, const Strings& strings, size_t begin, size_t end, void* to) {
   zero_bytes(to, (end - begin) * descr.item_size);
+  const bool ascii = descr.unicode && is_ascii(strings, begin, end);
   for (size_t index = begin; index < end; ++index) {
     char* next = static_cast<char*>(to) + ((index - begin) * descr.item_size);
     std::string_view text = strings[index];
     if (!descr.unicode) {
       std::ranges::copy(text, next);
+      continue;
+    }
+    if (ascii) {
+      convert_ascii<uint8_t, uint32_t>(text.data(), next, text.size());
       continue;
     }
     for (; !text.empty(); next += kCharacter) {
