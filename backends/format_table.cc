@@ -39,12 +39,14 @@ std::span<const Format> formats() {
        iobuf::verify_joined},
       {"safetensors", ".safetensors", named, reader<safetensors::decode>,
        writer<safetensors::write>, safetensors::list},
-      {"npy", ".npy", unnamed, reader<npy::decode>, writer<npy::write>},
+      {"npy", ".npy", unnamed, reader<npy::decode>, writer<npy::write>, npy::list},
       {"npz", ".npz", named, reader<npz::decode>, writer<npz::write>, npz::list},
-      {"torch-rpc", "", unnamed, reader<torch_rpc::decode>, writer<torch_rpc::write>},
+      {"torch-rpc", "", unnamed, reader<torch_rpc::decode>, writer<torch_rpc::write>,
+       torch_rpc::list},
       {"tf-tensor", "", unnamed, reader<tf::read_tensor>, writer<tf::write_tensor>},
       {"tf-response", "", unnamed, reader<tf::read_response>, writer<tf::write_response>},
-      {"paddle", "", named, reader<paddle::read_frame>, writer<paddle::write_frame>},
+      {"paddle", "", named, reader<paddle::read_frame>, writer<paddle::write_frame>,
+       paddle::list_frame},
   };
   return kFormats;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "backends/describe.h"
 #include "core/fail.h"
 #include "core/file.h"
 #include "core/output.h"
@@ -62,14 +63,8 @@ Listing list(const Format& format, const BufferChain& bytes, const Registry& reg
   const Message message = format.read(bytes, registry, options);
   Listing listing{{}, message.metadata(), message.payload().size()};
   listing.tensors.reserve(message.size());
-  for (const auto& [name, tensor] : message) {
-    TensorInfo& info = listing.tensors.emplace_back();
-    info.name = name;
-    info.kind = tensor.kind().name();
-    info.dtype = tensor.dtype().name();
-    info.shape = tensor.shape().to_vector();
-    info.raw_size = info.stored_size = tensor.byte_size();
-  }
+  for (const auto& [name, tensor] : message)
+    listing.tensors.push_back(describe_stored(name, tensor));
   return listing;
 }
 

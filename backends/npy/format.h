@@ -1,6 +1,7 @@
 // One .npy array, for the two formats that are made of them.
 #pragma once
 
+#include <tensorwire/listing.h>
 #include <tensorwire/npy.h>
 
 #include <string>
@@ -34,6 +35,7 @@ class ArrayReader {
   ArrayReader(ChainReader& input, uint64_t begin, uint64_t end, const Limits& limits);
 
   uint64_t end() const { return offset_ + size_; }
+  TensorInfo describe(std::string_view name) const;
   /// If `own`, the input is one buffer from `delivery`, which the tensor may keep and change.
   Tensor read(std::string_view name, Delivery& delivery, bool own = false);
 
@@ -50,6 +52,7 @@ class ArrayReader {
 };
 
 void write(const Message& message, const EncodeOptions& options, Output& out);
+Listing list(const BufferChain& bytes, const Limits& limits);
 
 }  // namespace tensorwire::npy
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "backends/describe.h"
 #include "backends/npy/format.h"
 #include "backends/refusal.h"
 
@@ -8,6 +9,22 @@ namespace tensorwire::npy {
 namespace {
 
 constexpr Refusal kRefuse("npy");
+
+// Calls `visit(name, array)` with each of the arrays that follow one another.
+template <class Visit>
+void for_each_array(ChainReader& input, const Limits& limits, Visit visit) {
+  uint64_t position = 0;
+  for (size_t index = 0; index == 0 || position < input.size(); ++index) {
+    try {
+      ArrayReader array(input, position, input.size(), limits);
+      visit(std::to_string(index), array);
+      position = array.end();
+    } catch (const Error& error) {
+      if (index == 0) throw;
+      throw error.within(fmt::format("what follows the array that ends at byte {}", position));
+    }
+  }
+}
 
 uint64_t element_bytes(const Descr& descr, Dims shape) {
   return static_cast<uint64_t>(element_count(shape, descr.item_size)) * descr.item_size;
@@ -53,6 +70,12 @@ ArrayReader::ArrayReader(ChainReader& input, uint64_t begin, uint64_t end, const
     fail(ErrorCode::truncated, "the array is truncated: {} {} takes {} bytes, and there are {}",
          header_.descr, to_string(header_.shape), size_, end - offset_);
   }
+}
+
+TensorInfo ArrayReader::describe(std::string_view name) const {
+  const Kind plain = header_.fortran_order ? Kind::strided : Kind::dense;
+  return describe_stored(name, descr_.dtype == DType::string ? Kind::string : plain, descr_.dtype,
+                         header_.shape, size_);
 }
 
 std::vector<int64_t> ArrayReader::fortran_strides(int64_t unit) const {
@@ -124,20 +147,23 @@ Message decode(const BufferChain& bytes, const DecodeOptions& options) {
   ChainReader input(bytes);
   Delivery delivery(options);
   Message message;
-  uint64_t position = 0;
-  for (size_t index = 0; index == 0 || position < input.size(); ++index) {
-    try {
-      ArrayReader array(input, position, input.size(), options.limits);
-      const std::string name = std::to_string(index);
-      if (delivery.wants(name)) delivery.add(message, name, array.read(name, delivery));
-      position = array.end();
-    } catch (const Error& error) {
-      if (index == 0) throw;
-      throw error.within(fmt::format("what follows the array that ends at byte {}", position));
-    }
-  }
+  for_each_array(input, options.limits, [&](const std::string& name, ArrayReader& array) {
+    if (delivery.wants(name)) delivery.add(message, name, array.read(name, delivery));
+  });
   delivery.finish(message);
   return message;
+}
+
+Listing list(const BufferChain& bytes, const Limits& limits) {
+  ChainReader input(bytes);
+  const DecodeOptions options{limits};
+  Delivery delivery(options);
+  Listing listing;
+  for_each_array(input, limits, [&](const std::string& name, const ArrayReader& array) {
+    delivery.expect(listing.tensors.size() + 1);
+    listing.tensors.push_back(array.describe(name));
+  });
+  return listing;
 }
 
 }  // namespace tensorwire::npy

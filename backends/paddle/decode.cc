@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "backends/describe.h"
 #include "backends/paddle/format.h"
 #include "backends/paddle/schema.h"
 #include "backends/protobuf/encoding.h"
@@ -37,8 +38,13 @@ struct Variable {
 // Paddle's receiver trusts every size. This one compares them all.
 class Reader {
  public:
-  Reader(const Encoded& encoded, const DecodeOptions& options)
-      : description_(encoded.message), attachment_(encoded.attachment), delivery_(options) {}
+  // With `listed`, it describes the variables there, and reads none.
+  Reader(const Encoded& encoded, const DecodeOptions& options,
+         std::vector<TensorInfo>* listed = nullptr)
+      : description_(encoded.message),
+        attachment_(encoded.attachment),
+        delivery_(options),
+        listed_(listed) {}
 
   Message read() {
     read_call();
@@ -171,8 +177,16 @@ class Reader {
     const uint64_t values = take_record(dtype);
     if (!delivery_.wants(variable_.name)) return;
     const bool dense = variable_.type == static_cast<uint64_t>(VarType::dense);
+    if (listed_ != nullptr) return listed_->push_back(describe(dense, dtype));
     delivery_.add(message_, variable_.name,
                   dense ? dense_tensor(dtype, values) : selected_rows(dtype, values));
+  }
+
+  TensorInfo describe(bool dense, DType dtype) const {
+    std::vector<int64_t> shape = variable_.dims;
+    if (!dense && !shape.empty()) shape[0] = variable_.height;
+    return describe_stored(variable_.name, dense ? Kind::dense : Kind::selected_rows, dtype, shape,
+                           packed_size(dtype, variable_.dims) + variable_.rows.size);
   }
 
   // A record is a size and that many bytes. Returns where they are.
@@ -221,6 +235,7 @@ class Reader {
   ChainReader attachment_;
   uint64_t offset_ = 0;  // Of the next record.
   Delivery delivery_;
+  std::vector<TensorInfo>* listed_;
   Message message_;
   Variable variable_;
   std::string joined_;
@@ -259,13 +274,7 @@ uint64_t read_meta(pb::Reader in) {
   return attachment_size;
 }
 
-}  // namespace
-
-Message decode(const Encoded& encoded, const DecodeOptions& options) {
-  return Reader(encoded, options).read();
-}
-
-Message read_frame(const BufferChain& bytes, const DecodeOptions& options) {
+Encoded split_frame(const BufferChain& bytes) {
   ChainReader input(bytes);
   if (!kFrameMagic.starts_with(input.view(0, std::min(input.size(), kFrameMagic.size())).text())) {
     fail(ErrorCode::bad_data, "this is not a brpc frame, which starts with {}", kFrameMagic);
@@ -282,10 +291,24 @@ Message read_frame(const BufferChain& bytes, const DecodeOptions& options) {
   if (attachment_size > body_size - meta_size) {
     fail(ErrorCode::bad_data, "the frame's attachment is longer than it");
   }
-  return decode(
-      {input.share(kFramePrefixBytes + meta_size, body_size - meta_size - attachment_size),
-       input.share(input.size() - attachment_size, attachment_size)},
-      options);
+  return {input.share(kFramePrefixBytes + meta_size, body_size - meta_size - attachment_size),
+          input.share(input.size() - attachment_size, attachment_size)};
+}
+
+}  // namespace
+
+Message decode(const Encoded& encoded, const DecodeOptions& options) {
+  return Reader(encoded, options).read();
+}
+
+Message read_frame(const BufferChain& bytes, const DecodeOptions& options) {
+  return decode(split_frame(bytes), options);
+}
+
+Listing list_frame(const BufferChain& bytes, const Limits& limits) {
+  Listing listing;
+  listing.metadata = Reader(split_frame(bytes), {limits}, &listing.tensors).read().metadata();
+  return listing;
 }
 
 }  // namespace tensorwire::paddle

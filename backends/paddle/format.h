@@ -7,6 +7,7 @@
 namespace tensorwire::paddle {
 
 Message read_frame(const BufferChain& bytes, const DecodeOptions& options);
+Listing list_frame(const BufferChain& bytes, const Limits& limits);
 void write_frame(const Message& message, const EncodeOptions& options, Output& out);
 
 }  // namespace tensorwire::paddle

@@ -3,6 +3,8 @@
 #include <array>
 #include <charconv>
 
+#include "backends/describe.h"
+#include "backends/torch_rpc/format.h"
 #include "backends/torch_rpc/pickle.h"
 #include "backends/torch_rpc/sections.h"
 #include "backends/torch_rpc/signs.h"
@@ -89,12 +91,15 @@ void require_inside(const Storage& storage, int64_t offset, Dims shape, Dims str
 
 class Reader {
  public:
-  Reader(ChainReader& input, Scratch& scratch, const DecodeOptions& options)
+  // With `listed`, it describes the tensors there, and adds none to the message.
+  Reader(ChainReader& input, Scratch& scratch, const DecodeOptions& options,
+         std::vector<TensorInfo>* listed = nullptr)
       : input_(input),
         scratch_(scratch),
         pickle_(scratch.pickle),
         limits_(options.limits),
         delivery_(options),
+        listed_(listed),
         unchecked_(input.size()) {}
 
   Message read() {
@@ -134,8 +139,28 @@ class Reader {
       std::array<char, 20> digits;
       name_ = {digits.data(), std::to_chars(digits.begin(), digits.end(), index).ptr};
       if (!delivery_.wants(name_)) continue;
-      naming("tensor", name_, [&] { delivery_.add(message, name_, tensor(items[index])); });
+      naming("tensor", name_, [&] {
+        if (listed_ != nullptr) return listed_->push_back(describe(items[index]));
+        delivery_.add(message, name_, tensor(items[index]));
+      });
     }
+  }
+
+  // Only sparse tensors and those with lazy signs, which are rare, are read for this.
+  TensorInfo describe(Value item) {
+    const auto [function, arguments] = pickle_.call(item);
+    const bool is_view = (function == Global::rebuild_tensor && arguments.size() == 6) ||
+                         (function == Global::rebuild_quantized && arguments.size() == 7);
+    if (!is_view) {
+      return describe_stored(name_, tensor(item));
+    }
+    const Storage source = storage(arguments[0]);
+    const Axes shape(pickle_.tuple(arguments[2]), "sizes", limits_.max_rank);
+    const Axes strides(pickle_.tuple(arguments[3]), "strides", limits_.max_rank);
+    require_inside(source, Pickle::integer(arguments[1]), shape.dims(), strides.dims());
+    const Buffer none;
+    return describe_stored(name_, assemble(Draft::make(none, nullptr, source.dtype, shape.dims(),
+                                                       strides.dims().data())));
   }
 
   Values tensor_list(Value root) const {
@@ -336,6 +361,7 @@ class Reader {
   const Pickle& pickle_;
   const Limits& limits_;
   Delivery delivery_;
+  std::vector<TensorInfo>* listed_;
   uint64_t unchecked_;  // Bytes that may still be validated free of charge.
   Buffer block_;
   size_t used_ = 0;
@@ -361,6 +387,14 @@ Message decode(const void* data, size_t size, const DecodeOptions& options) {
   DecodeOptions copying = options;
   copying.copy = true;
   return decode(Buffer::borrow(data, size), copying);
+}
+
+Listing list(const BufferChain& bytes, const Limits& limits) {
+  ChainReader input(bytes);
+  Scratch scratch;
+  Listing listing;
+  listing.payload_size = Reader(input, scratch, {limits}, &listing.tensors).read().payload().size();
+  return listing;
 }
 
 }  // namespace tensorwire::torch_rpc

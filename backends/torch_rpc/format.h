@@ -7,5 +7,6 @@
 namespace tensorwire::torch_rpc {
 
 void write(const Message& message, const EncodeOptions& options, Output& out);
+Listing list(const BufferChain& bytes, const Limits& limits);
 
 }  // namespace tensorwire::torch_rpc
