@@ -34,7 +34,7 @@ class Convert : public Command {
 
   Status run(const Registry& registry) override {
     const Format& format = choose_format(output_, to_, "--to");
-    const Input input(input_, from_, registry);
+    const Input input(input_, from_, registry, output_);
     const bool writes_delta = !base_.empty() && !input.needs_base();
     if (std::error_code none; writes_delta && std::filesystem::equivalent(base_, output_, none)) {
       throw UsageError("a delta cannot replace its own base, without which it cannot be read");

@@ -58,12 +58,22 @@ void compare_tensors(const Message& a, const Message& b, bool by_name, Lines& li
   }
 }
 
+bool has_known_extension(const std::string& path) {
+  try {
+    format_for_path(path);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 class Diff : public Command {
  public:
   void declare(Arguments& arguments) override {
     arguments.positional("A", first_, "The first file");
     arguments.positional("B", second_, "The second, in any format");
-    arguments.option("--from", "FORMAT", from_, "The format of a file whose extension names none");
+    arguments.option("--from", "FORMAT", from_,
+                     "The format of a file whose extension names none, or else of both");
     arguments.option("--base", "FILE", base_, "The base of whichever is a delta");
   }
 
@@ -96,11 +106,8 @@ class Diff : public Command {
 
  private:
   std::string format_of(const std::string& path) const {
-    try {
-      return std::string(format_for_path(path).name);
-    } catch (const Error&) {
-      return from_;
-    }
+    const bool one_lacks_it = !has_known_extension(first_) || !has_known_extension(second_);
+    return one_lacks_it && has_known_extension(path) ? "" : from_;
   }
 
   std::string first_;

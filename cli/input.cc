@@ -8,7 +8,6 @@
 #include "cli/progress.h"
 #include "cli/spill.h"
 #include "core/fail.h"
-#include "core/file.h"
 
 namespace tensorwire::cli {
 
@@ -22,11 +21,12 @@ const Format& choose_format(const std::string& path, const std::string& named,
   }
 }
 
-Input::Input(std::string path, const std::string& from, Registry registry)
+Input::Input(std::string path, const std::string& from, Registry registry,
+             const std::string& output)
     : path_(std::move(path)),
       format_(&choose_format(path_, from, "--from")),
       registry_(std::move(registry)),
-      bytes_(map_file(path_, default_allocation_budget())) {}
+      bytes_(map_input(path_, output)) {}
 
 Message Input::decode(const DecodeOptions& options) const {
   const ProgressBar bar("reading " + path_);
@@ -119,7 +119,8 @@ std::optional<Message> load_base(const std::string& path, const Registry& regist
   if (path.empty()) return std::nullopt;
   const Format& format = choose_format(path, "", "");
   const ProgressBar bar("reading " + path);
-  return load(format, path, registry, options);
+  const Buffer bytes = map_input(path);
+  return naming("file", path, [&] { return decode(format, bytes, registry, options); });
 }
 
 }  // namespace tensorwire::cli

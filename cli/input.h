@@ -22,8 +22,9 @@ class Input {
   };
   using Visit = std::function<void(size_t index, const Tensor& tensor)>;
 
-  /// `from` is the value of `--from`, or empty.
-  Input(std::string path, const std::string& from, Registry registry);
+  /// `from` is the value of `--from`, or empty. `output` is as for `map_input`.
+  Input(std::string path, const std::string& from, Registry registry,
+        const std::string& output = {});
 
   const std::string& path() const { return path_; }
   const Format& format() const { return *format_; }

@@ -12,4 +12,7 @@ namespace tensorwire::cli {
 /// ordinary file. The budget grows to half of the free space there. Safe across threads.
 DecodeOptions spilling_options(const std::string& output = {});
 
+/// The bytes of a file. A long pipe is kept in such a file too, under the same budget.
+Buffer map_input(const std::string& path, const std::string& output = {});
+
 }  // namespace tensorwire::cli

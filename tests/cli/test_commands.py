@@ -66,6 +66,12 @@ def test_formats_by_extension_or_name_in_any_case(cli, model):
     cli("diff", "blob", "model.tw", "--from", "protobuf")
 
 
+def test_diff_from_overrides_two_known_extensions(cli, model):
+    for name in ("a.tw", "b.npz"):
+        cli("convert", "model.tw", name, "--to", "protobuf")
+    cli("diff", "a.tw", "b.npz", "--from", "protobuf")
+
+
 def test_pipes(cli, model):
     convert = f"'{cli.path}' convert --from wire --to wire"
     subprocess.run(
@@ -273,20 +279,48 @@ def test_progress_shows_on_a_terminal_and_is_wiped(cli, model):
     assert re.search(rb"\[-+\] +0% +writing slow.tw", shown)
 
 
-@pytest.mark.skipif(SANITIZED, reason="sanitizers keep memory of their own")
-def test_large_compressed_input_takes_little_private_memory(cli):
-    with open("zeros.npy", "wb") as file:
-        header = {"descr": "|u1", "fortran_order": False, "shape": (400 << 20,)}
+def write_zeros(path, size):
+    with open(path, "wb") as file:
+        header = {"descr": "|u1", "fortran_order": False, "shape": (size,)}
         np.lib.format.write_array_header_1_0(file, header)
-        file.truncate(file.tell() + header["shape"][0])
-    cli("convert", "zeros.npy", "zeros.tw", "--compress")
+        file.truncate(file.tell() + size)
+
+
+def peak_private_memory(*command, **options):
     peak = 0
-    with subprocess.Popen([cli.path, "convert", "zeros.tw", "out.npz", "--compress"]) as process:
+    with subprocess.Popen(command, **options) as process:
         while process.poll() is None:
             found = re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
             peak = max(peak, int(found[1]) << 10 if found else 0)
             time.sleep(0.002)
     assert process.returncode == 0
-    assert 0 < peak < 256 << 20
+    return peak
+
+
+@pytest.mark.skipif(SANITIZED, reason="sanitizers keep memory of their own")
+def test_large_compressed_input_takes_little_private_memory(cli):
+    write_zeros("zeros.npy", 400 << 20)
+    cli("convert", "zeros.npy", "zeros.tw", "--compress")
+    assert (
+        0
+        < peak_private_memory(cli.path, "convert", "zeros.tw", "out.npz", "--compress")
+        < 256 << 20
+    )
     assert cli.inspect("out.npz")["raw_size"] == 400 << 20
     assert sorted(os.listdir()) == ["out.npz", "zeros.npy", "zeros.tw"]
+
+
+@pytest.mark.skipif(SANITIZED, reason="sanitizers keep memory of their own")
+def test_a_long_pipe_takes_little_private_memory(cli):
+    write_zeros("zeros.npy", 300 << 20)
+    convert = [cli.path, "convert", "/dev/stdin", "out.tw", "--from", "npy", "--compress"]
+    with subprocess.Popen(["cat", "zeros.npy"], stdout=subprocess.PIPE) as source:
+        assert 0 < peak_private_memory(*convert, stdin=source.stdout) < 256 << 20
+    assert sorted(os.listdir()) == ["out.tw", "zeros.npy"]
+
+
+@pytest.mark.parametrize("size", [(16 << 20) - 128, 33 << 20])
+def test_a_long_pipe_arrives_whole(cli, size):
+    np.save("in.npy", np.random.default_rng(0).integers(256, size=size, dtype="u1"))
+    with subprocess.Popen(["cat", "in.npy"], stdout=subprocess.PIPE) as source:
+        cli("diff", "/dev/stdin", "in.npy", "--from", "npy", stdin=source.stdout)
