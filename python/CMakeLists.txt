@@ -9,6 +9,7 @@ nanobind_add_module(tensorwire_python NB_DOMAIN tensorwire NB_SUPPRESS_WARNINGS 
   native/bind_formats.cc
   native/bind_tensor.cc
   native/bind_transport.cc
+  native/bytes.cc
   native/calls.cc
   native/interpreter.cc
   native/module.cc

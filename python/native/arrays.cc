@@ -5,7 +5,7 @@
 
 #include <algorithm>
 #include <array>
-#include <deque>
+#include <forward_list>
 
 #include "backends/npy/elements.h"
 #include "core/record.h"
@@ -16,7 +16,8 @@ namespace {
 static_assert(std::is_same_v<npy_intp, int64_t>, "shapes are passed without conversion");
 
 constexpr Imported kNameOfDType("tensorwire._numpy", "name_of_dtype");
-constexpr Imported kEmpty("numpy", "empty");
+
+constexpr std::string_view kIsTextHint = "hint.python.is_text";
 
 struct Builtin {
   DType::Id id;
@@ -59,27 +60,13 @@ DType dtype_of_array(PyArrayObject* array) {
   return dtype;
 }
 
-}  // namespace
-
-void import_numpy() {
-  if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
-}
-
-bool is_numeric_array(nb::handle value) {
-  if (!PyArray_CheckExact(value.ptr())) return false;
-  const int number = PyArray_TYPE(as_array(value));
-  return number != NPY_OBJECT && number != NPY_STRING && number != NPY_UNICODE &&
-         number != NPY_VSTRING;
-}
-
-Tensor view_of_array(nb::handle array) {
+// A view, whatever the byte order; no tensor if the alignment or the strides allow none.
+Tensor view_of_bits(nb::handle array) {
   PyArrayObject* source = as_array(array);
   const DType dtype = dtype_of_array(source);
   const Dims shape = shape_of(source);
   const auto width = static_cast<int64_t>(dtype.width());
-  if (!PyArray_ISNOTSWAPPED(source) || !is_aligned(PyArray_DATA(source), dtype.alignment())) {
-    return {};
-  }
+  if (!is_aligned(PyArray_DATA(source), dtype.alignment())) return {};
   std::array<int64_t, TW_MAX_RANK> strides;
   const bool row_major = PyArray_IS_C_CONTIGUOUS(source);
   for (size_t axis = 0; !row_major && axis < shape.size(); ++axis) {
@@ -97,10 +84,107 @@ Tensor view_of_array(nb::handle array) {
   return assemble(draft);
 }
 
-Tensor tensor_of_array(nb::handle array) {
-  if (Tensor view = view_of_array(array)) return view;
-  const nb::object native = array.attr("dtype").attr("newbyteorder")("=");
-  return view_of_array(array.attr("astype")(native));
+// A row-major copy in the other byte order.
+Tensor swapped(const Tensor& bits) {
+  const Unlocked unlocked(bits.byte_size());
+  const bool dense = bits.kind() == Kind::dense;
+  Tensor result = dense ? Tensor::uninitialized(bits.dtype(), bits.shape()) : bits.clone();
+  const Buffer to = result.bytes();
+  if (!to.empty()) {
+    npy::swap_bytes(bits.dtype(), dense ? bits.arrays()[0].data : to.data(), to.mutable_data(),
+                    to.size());
+  }
+  return result;
+}
+
+Tensor strings_of_objects(nb::handle array) {
+  const nb::object packed = checked(PyArray_FROM_OTF(array.ptr(), NPY_OBJECT, NPY_ARRAY_CARRAY_RO));
+  const std::span items(static_cast<PyObject**>(PyArray_DATA(as_array(packed))),
+                        static_cast<size_t>(PyArray_SIZE(as_array(packed))));
+  std::vector<std::string_view> values;
+  values.reserve(items.size());
+  std::forward_list<std::string> with_surrogates;
+  size_t texts = 0;
+  for (PyObject* stored : items) {
+    PyObject* item = stored != nullptr ? stored : Py_None;
+    if (PyBytes_Check(item)) {
+      values.emplace_back(PyBytes_AS_STRING(item), PyBytes_GET_SIZE(item));
+      continue;
+    }
+    if (!PyUnicode_Check(item)) {
+      fail(ErrorCode::unsupported, "an object array can hold str and bytes, but element {} is {}",
+           values.size(), type_name_of(item));
+    }
+    const auto text = utf8_of(item);
+    values.push_back(text ? *text : with_surrogates.emplace_front(encode_text(item, kAnyText)));
+    ++texts;
+  }
+  Tensor strings = Tensor::strings(values, shape_of(as_array(packed)));
+  if (texts == 0) return strings;
+  static const Tensor all_text = Tensor::scalar(true).reshape({1});
+  if (texts == items.size()) return strings.with_attribute(kIsTextHint, all_text);
+  const Tensor is_text = Tensor::uninitialized(DType::boolean, {std::ssize(items)});
+  std::ranges::transform(items, is_text.mutable_values<bool>().begin(),
+                         [](PyObject* item) { return PyUnicode_Check(item); });
+  return strings.with_attribute(kIsTextHint, is_text);
+}
+
+// Not without the GIL: the strings are read twice, and must not grow in between.
+Tensor strings_of_fixed(PyArrayObject* array) {
+  const npy::Descr descr{DType::string, static_cast<size_t>(PyArray_ITEMSIZE(array)),
+                         PyArray_TYPE(array) == NPY_UNICODE, !PyArray_ISNOTSWAPPED(array)};
+  return npy::unpad_strings(descr, PyArray_DATA(array), shape_of(array),
+                            PyArray_IS_C_CONTIGUOUS(array) ? nullptr : PyArray_STRIDES(array));
+}
+
+}  // namespace
+
+void import_numpy() {
+  if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
+}
+
+bool is_numeric_array(nb::handle value) {
+  if (!PyArray_CheckExact(value.ptr())) return false;
+  const int number = PyArray_TYPE(as_array(value));
+  return number != NPY_OBJECT && number != NPY_STRING && number != NPY_UNICODE &&
+         number != NPY_VSTRING;
+}
+
+Tensor view_of_array(nb::handle array) {
+  return PyArray_ISNOTSWAPPED(as_array(array)) ? view_of_bits(array) : Tensor();
+}
+
+Tensor tensor_of_array(nb::handle value) {
+  if (!PyArray_CheckExact(value.ptr())) return {};
+  switch (PyArray_TYPE(as_array(value))) {
+    case NPY_OBJECT:
+      return strings_of_objects(value);
+    case NPY_STRING:
+    case NPY_UNICODE:
+      return strings_of_fixed(as_array(value));
+    case NPY_VSTRING:
+      return {};
+    default:
+      break;
+  }
+  if (Tensor bits = view_of_bits(value)) {
+    return PyArray_ISNOTSWAPPED(as_array(value)) ? std::move(bits) : swapped(bits);
+  }
+  const nb::object native = value.attr("dtype").attr("newbyteorder")("=");
+  return view_of_array(value.attr("astype")(native));
+}
+
+Tensor tensor_of_scalar(nb::handle value) {
+  if (!PyArray_IsScalar(value.ptr(), Generic) || PyArray_IsScalar(value.ptr(), Character))
+    return {};
+  static const Tensor origin =
+      Tensor::dense(Buffer::copy(kScalarOrigin), DType::uint8, {std::ssize(kScalarOrigin)});
+  return tensor_of_array(checked(PyArray_FromScalar(value.ptr(), nullptr)))
+      .with_attribute(kOriginHint, origin);
+}
+
+nb::object scalar_of(nb::object array) {
+  return checked(PyArray_Return(as_array(array.release())));
 }
 
 std::span<const std::byte> span_of(const tw_array& array) {
@@ -146,34 +230,13 @@ nb::object ArrayMaker::operator()(const Array& array, nb::handle dtype) {
   return result;
 }
 
-std::pair<Tensor, Tensor> strings_of_objects(nb::handle array) {
-  const nb::object packed = checked(PyArray_FROM_OTF(array.ptr(), NPY_OBJECT, NPY_ARRAY_CARRAY_RO));
-  const std::span items(static_cast<PyObject**>(PyArray_DATA(as_array(packed))),
-                        static_cast<size_t>(PyArray_SIZE(as_array(packed))));
-  Tensor is_text = Tensor::uninitialized(DType::boolean, {std::ssize(items)});
-  bool* next_flag = is_text.mutable_values<bool>().data();
-  std::vector<std::string_view> values;
-  values.reserve(items.size());
-  std::deque<std::string> with_surrogates;
-  for (PyObject* stored : items) {
-    PyObject* item = stored != nullptr ? stored : Py_None;
-    *next_flag++ = PyUnicode_Check(item);
-    if (PyBytes_Check(item)) {
-      values.emplace_back(PyBytes_AS_STRING(item), PyBytes_GET_SIZE(item));
-    } else if (!PyUnicode_Check(item)) {
-      fail(ErrorCode::unsupported, "an object array can hold str and bytes, but element {} is {}",
-           values.size(), type_name_of(item));
-    } else if (const auto text = utf8_of(item)) {
-      values.push_back(*text);
-    } else {
-      values.emplace_back(with_surrogates.emplace_back(encode_text(item, kAnyText)));
-    }
-  }
-  return {Tensor::strings(values, shape_of(as_array(packed))), std::move(is_text)};
-}
-
-nb::object objects_of_strings(const Tensor& strings, std::span<const bool> is_text) {
+nb::object objects_of_strings(const Tensor& strings) {
   const Strings values = strings.as_strings();
+  const Tensor flags = strings.attribute(kIsTextHint);
+  const Tensor fixed = strings.attribute(npy::kFixedWidthHint);
+  const bool was_unicode = fixed && fixed.dtype() == DType::int64 && fixed.count() == 2 &&
+                           fixed.values<int64_t>()[0] == 'U';
+  const std::span<const bool> is_text = flags ? flags.values<bool>() : std::span(&was_unicode, 1);
   if (is_text.size() != 1 && is_text.size() != values.size()) {
     fail(ErrorCode::bad_data, "{} flags do not match {} strings", is_text.size(), values.size());
   }
@@ -190,23 +253,21 @@ nb::object objects_of_strings(const Tensor& strings, std::span<const bool> is_te
   return result;
 }
 
-Tensor strings_of_fixed(nb::handle array) {
-  if (!PyArray_Check(array.ptr())) throw nb::type_error("an array is needed");
-  const auto descr = npy::Descr::parse(encode_text(array.attr("dtype").attr("str"), nullptr));
-  // Not without the GIL: the strings are read twice, and must not grow in between.
-  return npy::unpad_strings(descr, PyArray_DATA(as_array(array)), shape_of(as_array(array)),
-                            PyArray_STRIDES(as_array(array)));
-}
-
-nb::object fixed_of_strings(const Tensor& strings, uint64_t budget) {
+nb::object array_of_strings(const Tensor& strings, Delivery& budget) {
   const Strings values = strings.as_strings();
-  const auto descr = npy::Descr::of(strings);
-  const size_t size = checked_multiply(descr.item_size, values.size());
-  if (size > budget) {
-    fail(ErrorCode::limit_exceeded, "an array of {} takes {} bytes, which is past max_allocation",
-         descr.text(), size);
+  if (!strings.attribute(npy::kFixedWidthHint)) {
+    budget.charge(strings.byte_size() + (values.size() * sizeof(PyASCIIObject)));
+    return objects_of_strings(strings);
   }
-  nb::object array = kEmpty(tuple_of(strings.shape()), descr.text().c_str());
+  npy::Descr descr = npy::Descr::of(strings);
+  // NumPy would widen items of no bytes by itself, and leave them uninitialised.
+  descr.item_size = std::max(descr.item_size, descr.unicode ? sizeof(Py_UCS4) : 1);
+  const size_t size = checked_multiply(descr.item_size, values.size());
+  budget.charge(size);
+  nb::object array =
+      checked(PyArray_New(&PyArray_Type, static_cast<int>(strings.rank()), strings.shape().data(),
+                          descr.unicode ? NPY_UNICODE : NPY_STRING, nullptr, nullptr,
+                          static_cast<int>(descr.item_size), 0, nullptr));
   const Unlocked unlocked(size);
   npy::pad_strings(descr, values, 0, values.size(), PyArray_DATA(as_array(array)));
   return array;

@@ -3,9 +3,14 @@
 
 #include <tensorwire/tensor.h>
 
+#include "core/delivery.h"
 #include "python/native/interpreter.h"
 
 namespace tensorwire::python {
+
+/// Text that names the Python type that a tensor came from. A NumPy array has none.
+inline constexpr std::string_view kOriginHint = "hint.python";
+inline constexpr std::string_view kScalarOrigin = "numpy.scalar";
 
 void import_numpy();
 
@@ -14,8 +19,13 @@ bool is_numeric_array(nb::handle value);
 
 /// A view of such an array; no tensor if its byte order, alignment or strides allow none.
 Tensor view_of_array(nb::handle array);
-/// That view, or else a copy.
-Tensor tensor_of_array(nb::handle array);
+/// That view or else a copy, also of an array of S, U, or objects that are `bytes` and `str`. No
+/// tensor for any other value.
+Tensor tensor_of_array(nb::handle value);
+/// Of a NumPy scalar that is no string, with its origin. No tensor for any other value.
+Tensor tensor_of_scalar(nb::handle value);
+/// The element of an array with no axes; any other array as it is.
+nb::object scalar_of(nb::object array);
 
 /// The bytes from the lowest to the highest element of an array that is not empty.
 std::span<const std::byte> span_of(const tw_array& array);
@@ -41,14 +51,9 @@ class ArrayMaker {
   std::span<const std::byte> owned_;
 };
 
-/// A string tensor from an array of `bytes` and `str` objects, and for each whether it was a `str`.
-std::pair<Tensor, Tensor> strings_of_objects(nb::handle array);
-/// The reverse. `is_text` has a flag for each string, or one for all.
-nb::object objects_of_strings(const Tensor& strings, std::span<const bool> is_text);
-
-/// A string tensor from an S or U array, with the hint that records its type.
-Tensor strings_of_fixed(nb::handle array);
-/// The reverse. The array may take at most `budget` bytes.
-nb::object fixed_of_strings(const Tensor& strings, uint64_t budget);
+/// An array of `bytes`, and of `str` where the tensor's hints say so.
+nb::object objects_of_strings(const Tensor& strings);
+/// That, or an S or U array if the tensor was one. Its memory is charged to `budget`.
+nb::object array_of_strings(const Tensor& strings, Delivery& budget);
 
 }  // namespace tensorwire::python

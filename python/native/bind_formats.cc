@@ -8,6 +8,7 @@
 #include <mutex>
 
 #include "core/file.h"
+#include "python/native/bytes.h"
 #include "python/native/calls.h"
 
 namespace tensorwire::python {
@@ -49,7 +50,7 @@ BufferChain encode_chain(const Outgoing& outgoing, const Format& format, const R
 nb::object dumps(const Outgoing& outgoing, std::string_view name, nb::handle registry_or_none) {
   const Format& format = format_named(name);
   const Registry registry = registry_or_default(registry_or_none);
-  if (!is_wire(format)) return bytes_of(encode_chain(outgoing, format, registry));
+  if (!is_wire(format)) return kept_as_spare(bytes_of(encode_chain(outgoing, format, registry)));
   nb::object bytes;
   const auto provide = [&bytes](size_t most) {
     const Locked locked;
@@ -60,9 +61,7 @@ nb::object dumps(const Outgoing& outgoing, std::string_view name, nb::handle reg
       writing(outgoing, outgoing.byte_size(), [&](const auto& message, const auto& options) {
         return wire::encode_into(message, registry, provide, options);
       });
-  PyObject* result = bytes.release().ptr();
-  _PyBytes_Resize(&result, static_cast<Py_ssize_t>(size));
-  return checked(result);
+  return kept_as_spare(shortened(std::move(bytes), size));
 }
 
 nb::list dump_frames(const Outgoing& outgoing, std::string_view name, nb::handle registry) {
@@ -79,11 +78,11 @@ nb::object loads(nb::handle data, const Incoming& incoming, std::string_view nam
   const Registry registry = registry_or_default(registry_or_none);
   const BufferChain bytes = chain_of(data);
   const DecodeOptions& options = incoming.options();
-  return incoming.result([&] {
+  return incoming.read([&] {
     // A delta is small however much it stands for.
     const Unlocked unlocked(options.base != nullptr ? SIZE_MAX : bytes.size());
     return decode(format, bytes, registry, options);
-  }());
+  });
 }
 
 void save_file(nb::handle file, const Outgoing& outgoing, const FormatName& name,
@@ -108,10 +107,10 @@ nb::object load_file(nb::handle file, const Incoming& incoming, const FormatName
   const std::string path = path_of(file);
   const Format& format = format_of(name, path);
   const Registry registry = registry_or_default(registry_or_none);
-  return incoming.result([&] {
+  return incoming.read([&] {
     const Unlocked unlocked;
     return load(format, path, registry, incoming.options());
-  }());
+  });
 }
 
 // A mapped file of any format, whose tensors are read on demand.
@@ -161,10 +160,10 @@ class File {
   }
 
   nb::object read(const Incoming& incoming) const {
-    return incoming.result([&] {
+    return incoming.read([&] {
       const Unlocked unlocked;
       return read_message(incoming.options());
-    }());
+    });
   }
 
   void verify() const {

@@ -36,7 +36,7 @@ const Array& only_array(const Tensor& tensor) {
 
 Tensor tensor_of(nb::handle values) {
   if (nb::isinstance<Tensor>(values)) return nb::cast<const Tensor&>(values);
-  if (is_numeric_array(values)) return tensor_of_array(values);
+  if (Tensor tensor = tensor_of_array(values)) return tensor;
   return nb::cast<Tensor>(kTensorOf(values));
 }
 
@@ -74,6 +74,8 @@ DType dtype_of_dlpack(nb::dlpack::dtype dtype) {
       "bool",          "ml_dtypes.float8_e3m4", "ml_dtypes.float8_e4m3", "float8_e4m3b11fnuz",
       "float8_e4m3fn", "float8_e4m3fnuz",       "float8_e5m2",           "float8_e5m2fnuz",
       "float8_e8m0fnu"};
+  constexpr nb::dlpack::dtype kFloat4Pair{17, 4, 2};
+  if (dtype == kFloat4Pair) return DType::float4_e2m1fn_x2;
   std::optional<DType> found;
   if (dtype.code < kFamilies.size()) {
     found = DType::find(fmt::format("{}{}", kFamilies.at(dtype.code), dtype.bits));
@@ -87,15 +89,40 @@ DType dtype_of_dlpack(nb::dlpack::dtype dtype) {
   return *found;
 }
 
-Tensor view_of_dlpack(const nb::ndarray<nb::ro, nb::device::cpu>& array) {
-  Buffer storage;
-  const Draft draft =
-      Draft::make(storage, array.data(), dtype_of_dlpack(array.dtype()),
-                  std::span<const int64_t>(array.shape_ptr(), array.ndim()), array.stride_ptr());
-  if (draft.count != 0) {
-    const std::span<const std::byte> memory = span_of(draft);
-    storage = Buffer::adopt(memory.data(), memory.size(), [array] {});
+// nanobind reads a capsule of any version, though a new major one may have another layout.
+void check_dlpack_version(nb::handle capsule) {
+  constexpr const char* kVersioned = "dltensor_versioned";
+  if (PyCapsule_IsValid(capsule.ptr(), kVersioned) == 0) return;
+  const uint32_t major = *static_cast<uint32_t*>(PyCapsule_GetPointer(capsule.ptr(), kVersioned));
+  if (major != 1) fail(ErrorCode::unsupported, "its DLPack version is {}, not 1", major);
+}
+
+// A read-only view; or a copy if the memory is misaligned, as DLPack allows.
+Tensor tensor_of_dlpack(nb::handle capsule) {
+  using Exported = nb::ndarray<nb::ro, nb::device::cpu>;
+  check_dlpack_version(capsule);
+  Exported array;
+  if (!nb::try_cast(capsule, array, /*convert=*/false)) {
+    fail(ErrorCode::unsupported, "its __dlpack__ gave no tensor in the host's memory");
   }
+  const DType dtype = dtype_of_dlpack(array.dtype());
+  const auto* first = static_cast<const std::byte*>(array.data());
+  const size_t skew = reinterpret_cast<uintptr_t>(first) % dtype.alignment();
+  Buffer storage;
+  Draft draft =
+      Draft::make(storage, first - skew, dtype,
+                  std::span<const int64_t>(array.shape_ptr(), array.ndim()), array.stride_ptr());
+  if (draft.count == 0) return assemble(draft);
+  const std::span<const std::byte> memory = span_of(draft);
+  if (skew != 0) {
+    storage = Buffer::copy({memory.data() + skew, memory.size()});
+    draft.data = storage.data() + (first - skew - memory.data());
+    return assemble(draft);
+  }
+  // Left to itself, the array would take the GIL on whichever thread dropped it.
+  const nb::capsule owner(new Exported(array),
+                          [](void* held) noexcept { delete static_cast<Exported*>(held); });
+  storage = hold(owner, memory.data(), memory.size(), false);
   return assemble(draft);
 }
 
@@ -213,19 +240,14 @@ void bind_tensor(nb::module_& module) {
     return view ? nb::cast(std::move(view)) : nb::none();
   });
   module.def("view_of_memory", view_of_memory);
-  module.def("view_of_dlpack", view_of_dlpack, "array"_a.noconvert());
+  module.def("tensor_of_dlpack", tensor_of_dlpack);
   module.def("sparse_coo",
              [](const Tensor& indices, const Tensor& values, const Numbers& shape, bool coalesced) {
                const Unlocked unlocked(indices.byte_size());
                return Tensor::sparse_coo(indices, values, shape, coalesced);
              });
   module.def("selected_rows", &Tensor::selected_rows);
-  module.def("strings_of_fixed", strings_of_fixed);
-  module.def("fixed_of_strings", fixed_of_strings);
-  module.def("strings_of_objects", strings_of_objects);
-  module.def("objects_of_strings", [](const Tensor& strings, nb::handle is_text) {
-    return objects_of_strings(strings, tensor_of(is_text).values<bool>());
-  });
+  module.def("objects_of_strings", objects_of_strings);
 }
 
 }  // namespace tensorwire::python

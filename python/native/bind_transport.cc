@@ -93,7 +93,7 @@ class Operation {
     auto result = std::exchange(state_->result, {});
     if (auto* channel = std::get_if<Channel>(&result)) return nb::cast(std::move(*channel));
     const auto* message = std::get_if<Message>(&result);
-    return message != nullptr && incoming != nullptr ? incoming->result(*message) : nb::none();
+    return message != nullptr && incoming != nullptr ? incoming->read_staged(*message) : nb::none();
   }
 
  private:
@@ -178,15 +178,18 @@ void bind_channel(nb::module_& module) {
       .def(
           "receive",
           [](Channel& self, const Incoming& incoming, Timeout limit) {
-            return incoming.result(waiting(
-                limit, [&](const Wait& wait) { return self.receive(incoming.options(), wait); }));
+            return incoming.read([&] {
+              return waiting(
+                  limit, [&](const Wait& wait) { return self.receive(incoming.options(), wait); });
+            });
           },
           "incoming"_a, timeout)
       .def(
           "start_receive",
           [](Channel& self, const Incoming& incoming, Timeout limit) {
             Operation operation(limit, nb::find(&incoming));
-            self.async_receive(incoming.options(), operation.wait(), operation.callback<Message>());
+            self.async_receive(incoming.staged_options(), operation.wait(),
+                               operation.callback<Message>());
             return operation;
           },
           "incoming"_a, timeout)
@@ -242,7 +245,7 @@ nb::list all_to_all(Group& group, const nb::list& outgoing, const Incoming& inco
   nb::list trees;
   for (const Message& part :
        waiting(timeout, [&](const Wait& wait) { return group.all_to_all(parts, wait); })) {
-    trees.append(incoming.result(part));
+    trees.append(incoming.read_staged(part));
   }
   return trees;
 }

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "core/patch_veto.h"
+#include "python/native/bytes.h"
 #include "python/native/values.h"
 
 namespace tensorwire::python {
@@ -114,11 +116,7 @@ Incoming::Incoming(nb::handle framework, nb::handle base, nb::handle into, nb::h
   if (targets_.objects.empty()) {
     fail(ErrorCode::invalid_argument, "into holds no array or tensor to fill");
   }
-  // With a base, an error must leave every target as it was. The decoder can promise that only if
-  // it sees all of them, and if finding them all also shows that each name of `only` matches.
-  staged_ = options_.base != nullptr && (targets_.direct.size() != targets_.objects.size() ||
-                                         find_unmatched(targets_.direct) != nullptr);
-  if (!staged_) options_.into = &targets_.direct;
+  options_.into = &targets_.direct;
 }
 
 void Incoming::select(nb::handle only) {
@@ -137,9 +135,9 @@ void Incoming::select(nb::handle only) {
   };
 }
 
-// A name or pattern of `only` that selects nothing in `message`, or null.
-const std::string* Incoming::find_unmatched(const Message& message) const {
-  if (names_.empty()) return nullptr;
+// Refuses a name or pattern of `only` that selects nothing.
+void Incoming::require_matches(const Message& message) const {
+  if (names_.empty()) return;
   std::vector<bool> met(names_.size());
   for (const auto& entry : message) {
     any_ancestor(entry.name, [&](std::string_view part) {
@@ -154,37 +152,59 @@ const std::string* Incoming::find_unmatched(const Message& message) const {
     for (size_t index = 0; !found && index < message.size(); ++index) {
       found = fits(names_[at], message[index].name);
     }
-    if (!found) return &names_[at];
+    if (!found) fail(ErrorCode::not_found, "no tensor matches {}", quote(names_[at]));
   }
-  return nullptr;
 }
 
-nb::object Incoming::fill_staged(const Message& message) const {
+// Fails where `result` would, and writes to no target.
+void Incoming::check(const Message& message) const {
+  require_matches(message);
+  check_tree(message, framework_, targets_, options_);
+}
+
+Message Incoming::decode_if_it_fits(const std::function<Message()>& decode) const {
+  std::exception_ptr refusal;  // It may be Python's, of which the library knows nothing.
+  const PatchVeto veto(targets_.direct, [&](const Message& message) {
+    const Locked locked;
+    try {
+      check(message);
+    } catch (...) {
+      refusal = std::current_exception();
+      fail(ErrorCode::wrong_base, "a patch did not fit its targets");
+    }
+  });
+  try {
+    return decode();
+  } catch (const Error&) {
+    if (refusal) std::rethrow_exception(refusal);
+    throw;
+  }
+}
+
+DecodeOptions Incoming::staged_options() const {
   DecodeOptions options = options_;
-  options.into = &targets_.direct;
-  Delivery delivery(options);
-  Message delivered;
-  {
+  if (patches()) options.into = nullptr;
+  return options;
+}
+
+nb::object Incoming::read_staged(const Message& message) const {
+  if (patches()) {
+    check(message);
     const Unlocked unlocked;
+    Delivery delivery(options_);
+    Message delivered;
     for (const auto& entry : message) {
       if (!targets_.direct.contains(entry.name)) continue;
       naming("tensor", entry.name, [&] { delivery.add(delivered, entry.name, entry.tensor); });
     }
-  }
-  nb::object tree = tree_of(message, framework_, targets_, options_);
-  {
-    const Unlocked unlocked;
     delivery.finish(delivered);
   }
-  return tree;
+  return result(message);
 }
 
 nb::object Incoming::result(const Message& message) const {
-  if (const std::string* misspelt = find_unmatched(message)) {
-    fail(ErrorCode::not_found, "no tensor matches {}", quote(*misspelt));
-  }
-  nb::object tree =
-      staged_ ? fill_staged(message) : tree_of(message, framework_, targets_, options_);
+  require_matches(message);
+  nb::object tree = tree_of(message, framework_, targets_, options_);
   if (!as_message_) return tree;
   return kMessage(tree, bytes_of(message.payload()), dict_of(message.metadata()));
 }

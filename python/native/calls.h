@@ -3,6 +3,7 @@
 
 #include <tensorwire/registry.h>
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -45,19 +46,29 @@ class Incoming {
   Incoming& operator=(const Incoming&) = delete;
 
   const DecodeOptions& options() const { return options_; }
-  /// A tree or a `tensorwire.Message`.
-  nb::object result(const Message& message) const;
+  /// A tree or a `tensorwire.Message`, from what `decode` makes with `options` on this thread.
+  template <class Decode>
+  nb::object read(Decode decode) const {
+    return result(patches() ? decode_if_it_fits(decode) : decode());
+  }
+  /// For a decode on another thread, which could not ask Python before it patches the targets.
+  DecodeOptions staged_options() const;
+  /// As `read`, from what was decoded with those.
+  nb::object read_staged(const Message& message) const;
   /// The first tensor alone.
   nb::object first_value(const Message& message) const;
 
  private:
   void select(nb::handle only);
-  const std::string* find_unmatched(const Message& message) const;
-  nb::object fill_staged(const Message& message) const;
+  // Then an error must leave every target as it was.
+  bool patches() const { return options_.base != nullptr && options_.into != nullptr; }
+  void require_matches(const Message& message) const;
+  void check(const Message& message) const;
+  Message decode_if_it_fits(const std::function<Message()>& decode) const;
+  nb::object result(const Message& message) const;
 
   Framework framework_;
   bool as_message_;
-  bool staged_ = false;  // The decoder is not shown the targets; `result` fills them.
   Message base_;
   Targets targets_;
   std::vector<std::string> names_;  // Sorted.

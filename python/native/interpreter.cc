@@ -5,8 +5,6 @@
 #include <array>
 #include <atomic>
 
-#include "core/pool.h"
-
 namespace tensorwire::python {
 namespace {
 
@@ -145,27 +143,6 @@ nb::object owner_of(Buffer buffer) {
 
 nb::object memoryview_of(const Buffer& buffer) {
   return checked(PyMemoryView_FromObject(owner_of(buffer.read_only()).ptr()));
-}
-
-nb::object new_bytes(size_t size) {
-  PyObject* bytes = PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(size));
-  if (bytes == nullptr) {
-    PyErr_Clear();
-    fail(ErrorCode::out_of_memory, "cannot allocate {} bytes", size);
-  }
-  advise_huge_pages(PyBytes_AS_STRING(bytes), size);
-  return nb::steal(bytes);
-}
-
-std::span<std::byte> memory_of(nb::handle bytes) {
-  return {reinterpret_cast<std::byte*>(PyBytes_AS_STRING(bytes.ptr())), text_of(bytes).size()};
-}
-
-nb::object bytes_of(const BufferChain& chain) {
-  nb::object bytes = new_bytes(chain.size());
-  const Unlocked unlocked(chain.size());
-  chain.copy_to(memory_of(bytes));
-  return bytes;
 }
 
 std::optional<std::string_view> utf8_of(nb::handle text) {

@@ -65,10 +65,6 @@ BufferChain chain_of(nb::handle data);
 nb::object owner_of(Buffer buffer);
 /// Read-only, and without a copy.
 nb::object memoryview_of(const Buffer& buffer);
-/// Uninitialised.
-nb::object new_bytes(size_t size);
-std::span<std::byte> memory_of(nb::handle bytes);
-nb::object bytes_of(const BufferChain& chain);
 
 /// The UTF-8 that a `str` holds; nothing if it has lone surrogates.
 std::optional<std::string_view> utf8_of(nb::handle text);

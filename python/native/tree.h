@@ -56,5 +56,8 @@ enum class Framework : uint8_t { original, numpy, torch };
 /// The tree of `message`, with `targets` filled and in place of their tensors.
 nb::object tree_of(const Message& message, Framework framework, const Targets& targets,
                    const DecodeOptions& options);
+/// Fails where `tree_of` would, and writes to no target.
+void check_tree(const Message& message, Framework framework, const Targets& targets,
+                const DecodeOptions& options);
 
 }  // namespace tensorwire::python

@@ -242,4 +242,11 @@ nb::object tree_of(const Message& message, Framework framework, const Targets& t
   return tree;
 }
 
+void check_tree(const Message& message, Framework framework, const Targets& targets,
+                const DecodeOptions& options) {
+  Values values(message, framework, targets, options);
+  read_tree(message, values, options);
+  values.check_fills();
+}
+
 }  // namespace tensorwire::python

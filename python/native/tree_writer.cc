@@ -15,6 +15,7 @@ constexpr Imported kMessage("tensorwire._types", "Message");
 
 // A tensor costs about as much as this many bytes do in hex.
 constexpr size_t kMostInlineBytes = 64;
+constexpr std::string_view kHexDigits = "0123456789abcdef";
 
 // The way from the root to a value.
 struct Step {
@@ -102,18 +103,16 @@ class TreeWriter {
     text_.append(utf8);
   }
   void put_hex(Tag tag, std::string_view bytes) {
-    constexpr std::string_view kDigits = "0123456789abcdef";
     put_counted(tag, bytes.size());
     for (const char byte : bytes) {
-      text_.push_back(kDigits[static_cast<uint8_t>(byte) >> 4]);
-      text_.push_back(kDigits[byte & 15]);
+      text_.push_back(kHexDigits[static_cast<uint8_t>(byte) >> 4]);
+      text_.push_back(kHexDigits[byte & 15]);
     }
   }
   void put_bits(double value) {
     std::array<char, 16> digits;
     auto bits = std::bit_cast<uint64_t>(value);
-    for (size_t at = digits.size(); at-- > 0; bits >>= 4)
-      digits[at] = "0123456789abcdef"[bits & 15];
+    for (size_t at = digits.size(); at-- > 0; bits >>= 4) digits[at] = kHexDigits[bits & 15];
     text_.append(digits);
   }
 
@@ -240,19 +239,22 @@ class TreeWriter {
 
   // Returns nothing, or if `value` is an extension instead, its name and content.
   nb::object tensor(nb::handle value, const Step& step) {
+    const bool is_target = targets_ != nullptr;
+    const bool is_viewed = is_target && is_numeric_array(value);
     Tensor found;
-    if (is_numeric_array(value)) {
-      found = targets_ != nullptr ? view_of_array(value) : tensor_of_array(value);
-    } else {
+    if (is_viewed) found = view_of_array(value);
+    if (!is_target) found = tensor_of_array(value);
+    if (!is_target && !found) found = tensor_of_scalar(value);
+    if (!is_viewed && !found) {
       if (!memo_.is_valid()) memo_ = nb::dict();
-      nb::object described = targets_ != nullptr ? kDescribeTarget(value) : kDescribe(value, memo_);
+      nb::object described = is_target ? kDescribeTarget(value) : kDescribe(value, memo_);
       if (PyTuple_Check(described.ptr())) return described;
       if (!described.is_none()) found = nb::cast<const Tensor&>(described);
     }
     if (step.plain) fail(ErrorCode::unsupported, "{} cannot be a key", type_name_of(value));
     put(Tag::tensor);
     const std::string& name = put_name(step);
-    if (targets_ != nullptr) targets_->objects.emplace(name, nb::borrow(value));
+    if (is_target) targets_->objects.emplace(name, nb::borrow(value));
     if (found) add(name, std::move(found));
     return {};
   }
@@ -312,7 +314,11 @@ class TreeWriter {
   bool is_flat_ = false;  // The root is a dict of tensors by name.
 };
 
-bool is_message(nb::handle value) { return value.type().is(kMessage.get()); }
+// A built-in type is told apart without importing the class.
+bool is_message(nb::handle value) {
+  return PyType_HasFeature(Py_TYPE(value.ptr()), Py_TPFLAGS_HEAPTYPE) &&
+         value.type().is(kMessage.get());
+}
 
 void add_payload_and_metadata(Message& message, nb::handle source) {
   try {

@@ -5,14 +5,22 @@
 #include "core/copy.h"
 #include "core/record.h"
 #include "core/threads.h"
+#include "python/native/bytes.h"
 
 namespace tensorwire::python {
 namespace {
 
 constexpr Imported kRestorer("tensorwire._adapters", "Restorer");
+constexpr Imported kAdapter("tensorwire._adapters", "adapter");
 constexpr Imported kCheckFill("tensorwire._adapters", "check_fill");
 constexpr Imported kClaim("tensorwire._adapters", "claim");
 constexpr Imported kFill("tensorwire._adapters", "fill");
+
+constexpr std::string_view kRequiresGradHint = "hint.requires_grad";
+
+bool is_hint(const Array& attribute) {
+  return std::string_view(attribute.name).starts_with(kHintPrefix);
+}
 
 bool is_read_only(const Array& array) { return array.count != 0 && !array.storage.writable(); }
 
@@ -124,12 +132,16 @@ nb::handle Values::target_of(std::string_view name) const {
   return found != targets_.objects.end() ? nb::handle(found->second) : nb::handle();
 }
 
+bool Values::goes_to_torch(std::string_view origin) const {
+  return framework_ == Framework::torch ||
+         (framework_ == Framework::original && origin.starts_with("torch"));
+}
+
 // torch has no read-only tensors, and SciPy sorts indices in place.
 bool Values::needs_writable(std::string_view name, const Tensor& tensor) const {
   const std::string_view origin = attribute_text(tensor, kOriginHint);
-  return (framework_ == Framework::torch || origin.starts_with("scipy") ||
-          (framework_ == Framework::original && origin.starts_with("torch"))) &&
-         tensor.kind() != Kind::string && !target_of(name).is_valid();
+  return (goes_to_torch(origin) || origin.starts_with("scipy")) && tensor.kind() != Kind::string &&
+         !target_of(name).is_valid();
 }
 
 void Values::make_writable() {
@@ -173,15 +185,13 @@ nb::object Values::make(size_t index) {
       return convert(!copies_.empty() && copies_[index] ? copies_[index] : tensor);
     }
     if (!targets_.direct.contains(name)) {
-      // With a base, no target is written until all are known to fit.
-      if (budget_.options().base != nullptr) kCheckFill(target, Tensor(tensor));
       if (!claims_.is_valid()) claims_ = nb::dict();
       kClaim(target, Tensor(tensor), claims_);
       unfilled_.push_back(index);
       return nb::borrow(target);
     }
     for (const Array& attribute : tensor.attributes()) {
-      if (!std::string_view(attribute.name).starts_with(kHintPrefix)) {
+      if (!is_hint(attribute)) {
         fail(ErrorCode::unsupported, "its target cannot hold attribute {}", quote(attribute.name));
       }
     }
@@ -191,11 +201,15 @@ nb::object Values::make(size_t index) {
   }
 }
 
-void Values::fill_targets() {
+void Values::fill_targets() const { for_each_unfilled(kFill); }
+
+void Values::check_fills() const { for_each_unfilled(kCheckFill); }
+
+void Values::for_each_unfilled(const Imported& function) const {
   for (const size_t index : unfilled_) {
     const auto& [name, tensor] = message_[index];
     try {
-      kFill(target_of(name), Tensor(tensor));
+      function(target_of(name), Tensor(tensor));
     } catch (...) {
       rethrow_within("tensor " + quote(name));
     }
@@ -208,19 +222,38 @@ nb::object Values::make_bytes(size_t index) {
   return bytes_of(bytes);
 }
 
-nb::object Values::convert(const Tensor& tensor) {
-  const auto is_tree_hint = [](const Array& attribute) { return attribute.name == kTreeHint; };
-  if (framework_ != Framework::torch && tensor.kind().is_plain() && numpy_has(tensor.dtype()) &&
-      std::ranges::all_of(tensor.attributes(), is_tree_hint)) {
-    return arrays_(tensor.arrays()[0]);
+// The common types, for which the adapters would cost more than all else. Null for the others.
+nb::object Values::convert_directly(const Tensor& tensor, std::string_view origin) {
+  if (!std::ranges::all_of(tensor.attributes(), is_hint)) return {};
+  if (tensor.kind() == Kind::string) {
+    const bool has_own_type =
+        origin.starts_with("numpy.StringDType") ||
+        (framework_ == Framework::original && (origin == "tensorflow" || origin == "tensorwire"));
+    return has_own_type ? nb::object() : array_of_strings(tensor, budget_);
   }
+  if (!tensor.kind().is_plain() || !numpy_has(tensor.dtype())) return {};
+  const Array& array = tensor.arrays()[0];
+  if (!goes_to_torch(origin)) {
+    if (origin == kScalarOrigin) return scalar_of(arrays_(array));
+    return origin.empty() || framework_ == Framework::numpy ? arrays_(array) : nb::object();
+  }
+  if ((!origin.empty() && origin != "torch") ||
+      !attribute_text(tensor, kRequiresGradHint).empty()) {
+    return {};
+  }
+  if (!torch_from_numpy_.is_valid()) torch_from_numpy_ = kAdapter("torch").attr("from_numpy");
+  return torch_from_numpy_(torch_arrays_(array));
+}
+
+nb::object Values::convert(const Tensor& tensor) {
+  constexpr size_t kLongestOrigin = 64;
+  const std::string_view origin = attribute_text(tensor, kOriginHint).substr(0, kLongestOrigin);
+  if (nb::object value = convert_directly(tensor, origin); value.is_valid()) return value;
   if (!restorer_.is_valid()) {
     constexpr std::array kNames = {"", "numpy", "torch"};
     const uint64_t budget = budget_.options().limits.max_allocation;
     restorer_ = kRestorer(kNames.at(static_cast<size_t>(framework_)), budget).attr("restore");
   }
-  constexpr size_t kLongestOrigin = 64;
-  const std::string_view origin = attribute_text(tensor, kOriginHint).substr(0, kLongestOrigin);
   return restorer_(Tensor(tensor), decode_text(origin, "replace"));
 }
 

@@ -8,9 +8,6 @@
 
 namespace tensorwire::python {
 
-/// Text that names the Python type that a tensor came from. A NumPy array of numbers has none.
-inline constexpr std::string_view kOriginHint = "hint.python";
-
 /// The bytes of an attribute, or nothing.
 std::string_view attribute_text(const Tensor& tensor, std::string_view name);
 
@@ -25,14 +22,19 @@ class Values {
   /// A copy of a dense uint8 tensor's values.
   nb::object make_bytes(size_t index);
   /// Writes to the targets that `make` has met and that are not direct.
-  void fill_targets();
+  void fill_targets() const;
+  /// Refuses what `fill_targets` would, and writes nothing.
+  void check_fills() const;
 
  private:
+  bool goes_to_torch(std::string_view origin) const;
   bool needs_writable(std::string_view name, const Tensor& tensor) const;
   void check_targets(const DecodeOptions& options) const;
   void make_writable();
   nb::handle target_of(std::string_view name) const;
+  void for_each_unfilled(const Imported& function) const;
   nb::object convert(const Tensor& tensor);
+  nb::object convert_directly(const Tensor& tensor, std::string_view origin);
 
   const Message& message_;
   Framework framework_;
@@ -41,6 +43,8 @@ class Values {
   std::vector<Tensor> copies_;  // By index, where a tensor was replaced; empty if none was.
   std::vector<size_t> unfilled_;
   ArrayMaker arrays_;
+  ArrayMaker torch_arrays_{/*for_torch=*/true};
+  nb::object torch_from_numpy_;
   nb::object restorer_;
   nb::object claims_;  // For the adapters: what is to fill each target that is not direct.
 };

@@ -5,16 +5,38 @@
 {'step': 42, 'weights': array([1., 1.])}
 """
 
+import importlib
 import os
+from typing import TYPE_CHECKING
 
-from tensorwire import _adapters as _adapters  # It defines the dtypes that one framework alone has.
-from tensorwire._channels import AsyncChannel, AsyncListener, Channel, Listener, Tls
+from tensorwire import _dtypes as _dtypes
 from tensorwire._errors import Error
-from tensorwire._groups import Group
 from tensorwire._io import File, dump_frames, dumps, load, loads, open, save
 from tensorwire._native import Limits, Registry, Tensor, formats, set_thread_count, thread_count
 from tensorwire._native import version as __version__
-from tensorwire._types import Message, PluginInfo, SelectedRows, SparseCoo, SparseCsr, TensorInfo
+
+if TYPE_CHECKING:
+    from tensorwire._channels import AsyncChannel, AsyncListener, Channel, Listener, Tls
+    from tensorwire._groups import Group
+    from tensorwire._types import (
+        Message,
+        PluginInfo,
+        SelectedRows,
+        SparseCoo,
+        SparseCsr,
+        TensorInfo,
+    )
+else:
+    # Most programs use none of those, which would double the time of the import.
+    def __getattr__(name):
+        for module in ("_types", "_channels", "_groups") if name in __all__ else ():
+            if found := getattr(importlib.import_module(f"tensorwire.{module}"), name, None):
+                return globals().setdefault(name, found)
+        raise AttributeError(f"module 'tensorwire' has no attribute {name!r}")
+
+    def __dir__():
+        return [*{*globals(), *__all__}]
+
 
 __all__ = [
     "AsyncChannel",

@@ -19,6 +19,7 @@ from tensorwire._types import SelectedRows, SparseCoo, SparseCsr
 
 Extension = tuple[str, object]
 
+_RECORDS = (SelectedRows, SparseCoo, SparseCsr)
 _BYTES_PER_OBJECT = sys.getsizeof("")
 
 # An extension is a value that a tree holds as a name, and content of a plainer type.
@@ -39,12 +40,6 @@ _EXTENSIONS: dict[str, type] = {
     "numpy.str_": np.str_,
 }
 
-# The dtypes that torch alone has. They are known without torch, so that any reader can list them.
-for _name in [f"{sign}int{bits}" for sign in ("", "u") for bits in (1, 2, 3, 5, 6, 7)]:
-    _native.define_dtype(f"torch.{_name}", 1)
-for _name in ("bits1x8", "bits2x4", "bits4x2", "bits8", "bits16"):
-    _native.define_dtype(f"torch.{_name}", 2 if _name == "bits16" else 1)
-
 
 def _require(framework: str) -> None:
     if sys.modules.get(framework) is None and importlib.util.find_spec(framework) is None:
@@ -52,7 +47,8 @@ def _require(framework: str) -> None:
 
 
 @cache
-def _adapter(framework: str) -> Any:
+def adapter(framework: str) -> Any:
+    """The module for "torch" or "scipy"."""
     _require(framework)
     return importlib.import_module(f"tensorwire._{framework}")
 
@@ -62,15 +58,19 @@ def _is_torch(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
-def _describe_parts(value: SelectedRows | SparseCoo | SparseCsr) -> Tensor:
-    def part(array: object) -> Tensor:
-        if isinstance(array, list | tuple | range):
-            return Tensor(np.array(array, None if np.size(array) else np.int64))
-        described = describe(array)
-        if not isinstance(described, Tensor):
-            raise unsupported(f"{type(array).__name__} is no tensor")
-        return described
+def _describe_part(array: object) -> Tensor:
+    if type(array) is np.ndarray:
+        return Tensor(array)
+    if isinstance(array, list | tuple | range):
+        return Tensor(np.array(array, None if np.size(array) else np.int64))
+    described = describe(array)
+    if not isinstance(described, Tensor):
+        raise unsupported(f"{type(array).__name__} is no tensor")
+    return described
 
+
+def _describe_parts(value: SelectedRows | SparseCoo | SparseCsr) -> Tensor:
+    part = _describe_part
     values = part(value.values)
     if isinstance(value, SelectedRows):
         tensor = _native.selected_rows(part(value.rows), values, value.height)
@@ -89,7 +89,7 @@ def _describe_extension(value: object) -> Extension | None:
             return name, str.__str__(value) if isinstance(value, str) else _CONTENTS[name](value)
     found: Extension | None = None
     if sys.modules.get("torch") is not None:
-        found = _adapter("torch").describe_extension(value)
+        found = adapter("torch").describe_extension(value)
     return found
 
 
@@ -97,18 +97,16 @@ def describe(value: Any, memo: dict[object, Any] | None = None) -> Tensor | Exte
     """`value` as a tensor or an extension, or else a refusal. A tree's values share one `memo`."""
     tensor: Tensor | None
     if _is_torch(value):
-        tensor = _adapter("torch").describe(value, {} if memo is None else memo)
+        tensor = adapter("torch").describe(value, {} if memo is None else memo)
         return tensor
     if isinstance(value, np.ndarray):
         return _numpy.tensor_of(value)
-    if isinstance(value, np.generic) and not isinstance(value, np.character):
-        return with_origin(_numpy.tensor_of(value), "numpy.scalar")
-    if isinstance(value, SelectedRows | SparseCoo | SparseCsr):
+    if isinstance(value, _RECORDS):
         return _describe_parts(value)
     if isinstance(value, Tensor):
         return with_origin(value.without_attributes(ORIGIN + ".tree"), "tensorwire")
     if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(value):
-        tensor = _adapter("scipy").describe(value)
+        tensor = adapter("scipy").describe(value)
         return tensor
     if (found := _describe_extension(value) or _dlpack.describe(value)) is not None:
         return found
@@ -121,7 +119,7 @@ def describe_target(value: Any) -> Tensor | Extension | None:
     """The memory to fill; nothing if `fill` must do it; an extension if it is to be left alone."""
     tensor: Tensor | None
     if _is_torch(value):
-        tensor = _adapter("torch").describe_target(value)
+        tensor = adapter("torch").describe_target(value)
         return tensor
     if isinstance(value, np.generic):
         return "", None
@@ -134,7 +132,7 @@ def describe_target(value: Any) -> Tensor | Extension | None:
 
 def claim(target: Any, tensor: Tensor, claims: dict[object, Tensor]) -> None:
     """Refuses other values for a torch target that is tied to one in `claims`."""
-    place = _adapter("torch").place_of(target) if _is_torch(target) else None
+    place = adapter("torch").place_of(target) if _is_torch(target) else None
     if place is None or tensor.kind not in ("dense", "strided"):
         return
     first = claims.setdefault(place, tensor)
@@ -147,13 +145,13 @@ def claim(target: Any, tensor: Tensor, claims: dict[object, Tensor]) -> None:
 
 def check_fill(target: Any, tensor: Tensor) -> None:
     """Refuses what `fill` would, and writes nothing."""
-    (_adapter("torch") if _is_torch(target) else _numpy).values_for(target, tensor)
+    (adapter("torch") if _is_torch(target) else _numpy).values_for(target, tensor)
 
 
 def fill(target: Any, tensor: Tensor) -> Any:
     """Writes to a target whose memory the decoder cannot fill itself, and returns it."""
     if _is_torch(target):
-        _adapter("torch").fill(target, tensor)
+        adapter("torch").fill(target, tensor)
     else:
         _numpy.fill(target, tensor)
     return target
@@ -167,7 +165,7 @@ def restore_extension(name: str, content: Any) -> object:
     if name in _EXTENSIONS:
         return _EXTENSIONS[name](content)
     try:
-        return _adapter("torch").restore_extension(name, content)
+        return adapter("torch").restore_extension(name, content)
     except (TypeError, RuntimeError) as error:
         raise make_error(f"the tree holds a malformed {name}", "bad_data") from error
 
@@ -200,7 +198,7 @@ class Restorer:
         kind = tensor.kind
         if kind == "string":
             return self._to_numpy(tensor, origin)
-        torch = _adapter("torch")
+        torch = adapter("torch")
         if origin == "torch.parts" or kind == "selected_rows":
             return _restore_parts(tensor, torch.restore_dense)
         if kind.startswith("sparse") or tensor.dtype.startswith("q"):
@@ -214,14 +212,15 @@ class Restorer:
 
     def _to_numpy(self, tensor: Tensor, origin: str) -> Any:
         if tensor.kind == "string":
-            array = self._to_strings(tensor, origin)
+            self._charge(tensor.nbytes + math.prod(tensor.shape) * _BYTES_PER_OBJECT)
+            array = _numpy.restore_strings(tensor, origin)
         elif essential_attributes(tensor.attribute_names):
             return None
         elif tensor.kind in ("dense", "strided"):
             array = _numpy.typed_array_of(tensor)
         elif origin.startswith("scipy") and not self._framework:
             self._charge(tensor.nbytes)
-            return _adapter("scipy").restore(tensor, origin)
+            return adapter("scipy").restore(tensor, origin)
         else:
             return _restore_parts(tensor, _typed_or_raw)
         if array is not None and origin in _dlpack.FRAMEWORKS and not self._framework:
@@ -229,15 +228,6 @@ class Restorer:
             self._charge(tensor.nbytes)
             return _dlpack.restore(array, origin)
         return array[()] if array is not None and origin == "numpy.scalar" else array
-
-    def _to_strings(self, tensor: Tensor, origin: str) -> Any:
-        attributes = tensor.attribute_names
-        if _numpy.FIXED_WIDTH not in attributes or essential_attributes(attributes):
-            self._charge(tensor.nbytes + math.prod(tensor.shape) * _BYTES_PER_OBJECT)
-            return _numpy.restore_strings(tensor, origin)
-        array = _native.fixed_of_strings(tensor, self._budget)
-        self._charge(array.nbytes)
-        return array
 
 
 def _typed_or_raw(tensor: Tensor) -> Any:

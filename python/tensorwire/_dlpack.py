@@ -13,6 +13,7 @@ from tensorwire._hints import with_origin
 from tensorwire._native import Tensor
 
 _HOST = 1
+_VERSION = (1, 1)
 
 # The frameworks that a tensor returns to, each with the classes that it calls tensors.
 FRAMEWORKS = {"jax": ("Array",), "tensorflow": ("Tensor", "Variable"), "paddle": ("Tensor",)}
@@ -26,22 +27,30 @@ def _framework_of(value: object) -> str | None:
     return None
 
 
+def _export(value: Any) -> Tensor:
+    """nanobind would call `__dlpack__` too, but hides what it raises."""
+    if value.__dlpack_device__()[0] != _HOST:
+        capsule = value.__dlpack__(max_version=_VERSION, dl_device=(_HOST, 0), copy=True)
+        return _native.tensor_of_dlpack(capsule)
+    try:
+        capsule = value.__dlpack__(max_version=_VERSION)
+    except TypeError:  # It is older than DLPack 1.
+        capsule = value.__dlpack__()
+    return _native.tensor_of_dlpack(capsule)
+
+
 def describe(value: Any) -> Tensor | None:
     """Nothing if `value` is no tensor. Each framework makes its own copy to the host."""
     framework = _framework_of(value)
     if framework == "paddle":
-        return with_origin(_native.view_of_dlpack(value.detach().cpu()), framework)
+        return with_origin(_export(value.detach().cpu()), framework)
     if framework == "tensorflow" and value.dtype.name == "string":
         # NumPy would give a lone string a fixed width, and so lose the NULs at its end.
         return with_origin(_numpy.tensor_of(np.asarray(value.numpy(), object)), framework)
     if framework is not None:
         # Their DLPack lacks strings and some narrow dtypes; this is a view too.
         return with_origin(_numpy.tensor_of(np.asarray(value)), framework)
-    if not hasattr(value, "__dlpack__"):
-        return None
-    if value.__dlpack_device__()[0] != _HOST:
-        value = value.__dlpack__(max_version=(1, 0), dl_device=(_HOST, 0), copy=True)
-    return _native.view_of_dlpack(value)
+    return _export(value) if hasattr(value, "__dlpack__") else None
 
 
 def restore(array: NDArray[Any], framework: str) -> Any:

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, Literal
 from tensorwire import _native
 from tensorwire._errors import NoSuchTensor, make_error
 from tensorwire._native import Incoming, Limits, Outgoing, Registry
-from tensorwire._types import TensorInfo
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer, StrOrBytesPath
+
+    from tensorwire._types import TensorInfo
 
 Framework = Literal["numpy", "torch"]
 

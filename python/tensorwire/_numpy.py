@@ -1,4 +1,4 @@
-"""NumPy arrays that take more than a view: strings, scalars and the dtypes of ml_dtypes."""
+"""NumPy arrays that the native module leaves alone: `StringDType` and the dtypes of ml_dtypes."""
 
 from functools import cache
 from typing import Any
@@ -7,24 +7,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorwire import _native
+from tensorwire._dtypes import OF_ML_DTYPES
 from tensorwire._errors import make_error, unsupported
 from tensorwire._hints import essential_attributes, with_origin
 from tensorwire._native import Tensor
 
-FIXED_WIDTH = "hint.numpy_string"
-_IS_TEXT = "hint.python.is_text"
 _MISSING = "python.missing"
 
-# The dtypes that ml_dtypes has under tensorwire's own names, then those that only it has.
+# The dtypes that ml_dtypes has under tensorwire's own names.
 _SHARED = (
     "bfloat16 complex32 int4 uint4 float8_e4m3fn float8_e4m3fnuz float8_e4m3b11fnuz float8_e5m2 "
     "float8_e5m2fnuz float8_e8m0fnu"
 )
-_EXTRA = "float8_e3m4 float8_e4m3 float6_e2m3fn float6_e3m2fn float4_e2m1fn int2 uint2 int1 uint1"
-_FROM_ML_DTYPES = {name: name for name in _SHARED.split()}
-for _name in _EXTRA.split():
-    _FROM_ML_DTYPES[_name] = f"ml_dtypes.{_name}"
-    _native.define_dtype(f"ml_dtypes.{_name}", 1)
+_FROM_ML_DTYPES = {name: name for name in _SHARED.split()} | OF_ML_DTYPES
 
 _STRING_DTYPES: dict[str, dict[str, Any]] = {
     "numpy.StringDType": {},
@@ -56,14 +51,6 @@ def _ml_dtype(name: str) -> np.dtype[Any] | None:
     return None if scalar is None else np.dtype(scalar)
 
 
-def _describe_objects(array: NDArray[Any]) -> Tensor:
-    strings, flags = _native.strings_of_objects(array)
-    is_text = array_of(flags)
-    if not is_text.any():
-        return strings
-    return strings.with_attribute(_IS_TEXT, is_text[:1] if is_text.all() else is_text)
-
-
 def _describe_string_dtype(array: NDArray[Any]) -> Tensor:
     objects = array.astype(object)
     dtype: Any = array.dtype
@@ -71,10 +58,10 @@ def _describe_string_dtype(array: NDArray[Any]) -> Tensor:
         if dtype != np.dtypes.StringDType(**settings):
             continue
         if not settings:
-            return with_origin(_describe_objects(objects), origin)
+            return with_origin(Tensor(objects), origin)
         missing = np.array([not isinstance(each, str) for each in objects.flat], bool)
         objects[missing.reshape(objects.shape)] = ""
-        tensor = with_origin(_describe_objects(objects), origin)
+        tensor = with_origin(Tensor(objects), origin)
         return tensor.with_attribute(_MISSING, missing) if missing.any() else tensor
     raise unsupported(f"{dtype} cannot be stored; its na_object can be None or NaN, with coerce on")
 
@@ -84,13 +71,7 @@ def tensor_of(values: object) -> Tensor:
     if isinstance(values, np.ndarray) and type(values) not in (np.ndarray, np.memmap):
         raise unsupported(f"{type(values).__name__} is more than an array; pass its plain arrays")
     array = np.asarray(values)
-    if array.dtype.kind == "O":
-        return _describe_objects(array)
-    if array.dtype.kind == "T":
-        return _describe_string_dtype(array)
-    if issubclass(array.dtype.type, np.character):
-        return _native.strings_of_fixed(array)
-    return Tensor(array)
+    return _describe_string_dtype(array) if array.dtype.kind == "T" else Tensor(array)
 
 
 def bits_of(tensor: Tensor) -> NDArray[Any]:
@@ -109,17 +90,10 @@ def typed_array_of(tensor: Tensor) -> NDArray[Any] | None:
     return array
 
 
-def _text_flags(tensor: Tensor) -> NDArray[np.bool_]:
-    if (flags := tensor.attribute(_IS_TEXT)) is not None:
-        return flags
-    fixed = tensor.attribute(FIXED_WIDTH)
-    return np.array([fixed is not None and fixed[0] == ord("U")])
-
-
 def array_of(tensor: Tensor) -> NDArray[Any]:
     """The stored values, whatever the attributes say of them."""
     if tensor.kind == "string":
-        return _native.objects_of_strings(tensor, _text_flags(tensor))
+        return _native.objects_of_strings(tensor)
     array = typed_array_of(tensor)
     return bits_of(tensor) if array is None else array
 

@@ -1,5 +1,6 @@
 """SciPy's sparse arrays and matrices. It is imported only once one is met."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,11 @@ _KINDS = {
     "scipy.csr_array": "sparse_csr",
     "scipy.csr_matrix": "sparse_csr",
 }
+_DTYPE_CODES = "?bBhHiIlLfdFD"
 
 
 def _describe_coo(value: Any) -> Tensor:
-    indices, values = Tensor(np.stack(value.coords)), Tensor(value.data)
+    indices, values = Tensor(np.array(value.coords)), Tensor(value.data)
     try:
         return _native.sparse_coo(indices, values, value.shape, value.has_canonical_format)
     except Error:
@@ -38,20 +40,31 @@ def describe(value: Any) -> Tensor:
     return with_origin(Tensor.from_arrays("sparse_csr", values.dtype, value.shape, arrays), origin)
 
 
+@cache
+def _empty(origin: str) -> Any:
+    return getattr(scipy.sparse, origin.removeprefix("scipy."))((1, 1))
+
+
 def restore(tensor: Tensor, origin: str) -> Any:
     """Nothing if `origin` is no type for `tensor`."""
     if _KINDS.get(origin) != tensor.kind:
         return None
-    make = getattr(scipy.sparse, origin.removeprefix("scipy."))
-    arrays = [_numpy.array_of(array) for array in tensor.arrays]
-    # The constructors narrow the indices where they can, so those are set again.
-    if tensor.kind == "sparse_coo":
-        indices, values = arrays
-        result = make((values, tuple(indices)), shape=tensor.shape)
-        result.coords = tuple(np.ascontiguousarray(indices))
+    *indices, values = [np.ascontiguousarray(_numpy.array_of(each)) for each in tensor.arrays]
+    shape = tensor.shape
+    if (
+        values.ndim != 1
+        or values.dtype.char not in _DTYPE_CODES
+        or (len(shape) != 2 and origin != "scipy.coo_array")
+        or max(shape) >> (8 * indices[0].itemsize - 1)
+    ):
+        return None
+    # As unpickling does. A constructor would check the indices again, and narrow them in a copy.
+    empty = _empty(origin)
+    result = object.__new__(type(empty))
+    vars(result).update(vars(empty), _shape=shape, data=values)
+    if len(indices) == 1:
+        result.coords = tuple(indices[0])
         result.has_canonical_format = COALESCED in tensor.attribute_names
     else:
-        indptr, indices, values = map(np.ascontiguousarray, arrays)
-        result = make((values, indices, indptr), shape=tensor.shape)
-        result.indptr, result.indices = indptr, indices
+        result.indptr, result.indices = indices
     return result

@@ -17,6 +17,8 @@ _DTYPES = {
 }
 _NAMES = {dtype: name for name, dtype in _DTYPES.items()}
 
+from_numpy = torch.from_numpy  # The native module calls it for plain tensors.
+
 _QUANTIZATION = {"quant.scale", "quant.zero_point", "quant.axis"}
 _INTEGERS = {"qint8": torch.int8, "quint8": torch.uint8, "qint32": torch.int32}
 # The bits of an element, for the dtypes that torch packs. They travel as quint8.

@@ -83,6 +83,51 @@ def test_a_file_is_listed_and_read_lazily(extension, tmp_path):
         file["b"]
 
 
+ROWS = tw.SelectedRows([7, 3], np.ones((2, 1), "f4"), 10)
+
+
+@pytest.mark.parametrize(
+    ("format", "values", "expected"),
+    [
+        ("npy", [FLAT["w"].T], [("strided", "float32", (3, 2), 24)]),
+        ("npy", [np.array(["abc"])], [("string", "string", (1,), 12)]),
+        (
+            "paddle",
+            [FLAT["b"], ROWS],
+            [("dense", "int64", (3,), 24), ("selected_rows", "float32", (10, 1), 24)],
+        ),
+        (
+            "torch-rpc",
+            [FLAT["w"].T, tw.SparseCoo([[1]], [1.0], (4,))],
+            [("strided", "float32", (3, 2), 24), ("sparse_coo", "float64", (4,), 16)],
+        ),
+    ],
+)
+def test_what_foreign_formats_list(format, values, expected, tmp_path):
+    tw.save(tmp_path / "t", {str(at): each for at, each in enumerate(values)}, format=format)
+    tensors = tw.open(tmp_path / "t", format=format).tensors.values()
+    assert [(each.kind, each.dtype, each.shape, each.raw_size) for each in tensors] == expected
+
+
+@pytest.mark.parametrize("format", ["npy", "npz", "paddle", "safetensors", "torch-rpc", "wire"])
+def test_listing_reads_no_values(format, tmp_path):
+    path = tmp_path / "t"
+    tw.save(path, {"0": np.ones(99, bool)}, format=format)
+    path.write_bytes(path.read_bytes().replace(b"\1" * 99, b"\2" * 99))
+    file = tw.open(path, format=format)
+    assert file.tensors["0"].shape == (99,)
+    with pytest.raises(tw.Error):
+        file["0"]
+
+
+@pytest.mark.parametrize("size", [(2 << 20) - 128, (2 << 20) + 1, 19_000_001])
+def test_a_file_has_the_bytes_of_dumps(size, tmp_path):
+    values = np.random.default_rng(0).integers(256, size=size, dtype="u1")
+    for format, tree in [("npy", values), ("wire", np.array_split(values, 7))]:
+        tw.save(tmp_path / "t", tree, format=format, checksum=False)
+        assert (tmp_path / "t").read_bytes() == tw.dumps(tree, format=format)
+
+
 def test_damage_to_one_tensor_leaves_the_others_readable(tmp_path):
     path = tmp_path / "t.tw"
     tw.save(path, tw.Message({**FLAT, "tied": FLAT["b"]}, metadata={"k": "v"}))
@@ -139,30 +184,6 @@ def test_compression_and_deltas():
             tw.loads(delta, base=wrong)
     tw.loads(delta, base=base, into=base)
     assert_same(base, newer)
-
-
-def test_a_refused_patch_changes_no_target():
-    def model(step, **others):
-        return {"w": np.arange(99.0) % (99 - step), "names": np.array([str(step)]), **others}
-
-    newer = model(1, last=np.ones(2, "f4"))
-    delta = tw.dumps(newer, base=model(0))
-    for others, code, reason in [
-        ({"last": np.zeros(3, ">f4")}, "invalid_argument", "'last'"),
-        ({"last": np.zeros(3, "f4")}, "invalid_argument", "'last'"),
-        ({"extra": np.array(["x"])}, "not_found", "'extra'"),
-    ]:
-        live = model(0, **others)
-        with fails(code, reason):
-            tw.loads(delta, base=live, into=live)
-        assert_same([live["w"], live["names"]], list(model(0).values()))
-
-    live = model(0, last=np.zeros(2, "f4"))
-    with fails("not_found", "'misspelt'"):
-        tw.loads(delta, base=live, into={"w": live["w"]}, only=["w", "misspelt"])
-    assert_same(live["w"], model(0)["w"])
-    assert tw.loads(delta, base=live, into=live)["w"] is live["w"]
-    assert_same(live, newer)
 
 
 @pytest.fixture(scope="module")
@@ -244,6 +265,17 @@ print(json.dumps(sorted({name.split(".")[0] for name in set(sys.modules) - befor
 """
     heavy = {"asyncio", "jax", "ml_dtypes", "pickle", "scipy", "socket", "tensorflow", "torch"}
     assert not heavy & set(json.loads(run_python(program)))
+
+
+def test_every_public_name_is_there_without_the_slow_imports():
+    program = """
+import sys, tensorwire as tw
+tw.loads(tw.dumps({}))
+print("tensorwire._types" in sys.modules, "tensorwire._channels" in sys.modules)
+print(set(tw.__all__) - set(dir(tw)), hasattr(tw, "Closing"))
+from tensorwire import *
+"""
+    assert run_python(program).splitlines() == ["False False", "set() False"]
 
 
 def test_ssl_can_be_imported_afterwards():

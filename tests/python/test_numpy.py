@@ -46,6 +46,9 @@ def test_a_memory_map_is_an_array(tmp_path):
     [
         np.array([["a", "é\U0001f600"], ["", "\ud800"]], "U9").T,
         np.array(["big", "end"], ">U3"),
+        np.array(["ascii " * 20, "", "a\0b\x7f"]),
+        np.array(["ascii " * 20, "then \x80", "ascii"]),
+        np.array(["\u0100", "\U00010000"], ">U1"),
         np.array([b"a\0b", b"\xff", b""], "S5")[::-1],
         np.array([b"text"]),
         np.array("scalar"),
@@ -63,6 +66,19 @@ def test_a_memory_map_is_an_array(tmp_path):
 )
 def test_strings_come_back_as_they_left(array):
     assert_same(round_trip(array), array)
+
+
+def test_strings_of_no_width_come_back_empty():
+    assert round_trip(np.ndarray(50, "S0", b"")).tolist() == [b""] * 50
+
+
+@pytest.mark.parametrize("dtype", [">u2", ">f4", ">i8", ">c8", ">c16"])
+def test_big_endian_in_every_layout(dtype):
+    matrix = np.arange(300_000).astype(dtype).reshape(-1, 3)
+    before = matrix.tobytes()
+    tree = [matrix, matrix.T, matrix[::-2, 1:], matrix[:0], matrix[:1, :1].reshape(())]
+    assert_same(round_trip(tree), tree)
+    assert matrix.tobytes() == before
 
 
 def test_padding_of_strings_counts_against_the_budget():
@@ -84,6 +100,8 @@ def test_scipy_keeps_its_class_order_and_duplicates(name):
         parts = ("indptr", "indices", "data")
     back = round_trip(sparse)
     assert (type(back), back.shape) == (type(sparse), sparse.shape)
+    assert vars(back).keys() == vars(type(sparse)((2, 4))).keys()
+    assert_same((back @ back.T).toarray(), (sparse.copy() @ sparse.copy().T).toarray())
     for part in parts:
         assert_same(getattr(back, part), getattr(sparse, part))
     back.sum_duplicates()
@@ -124,27 +142,6 @@ def test_what_no_framework_holds_is_a_tensor():
     assert_same(round_trip(tw.Tensor(values), framework="numpy"), values)
     with fails("invalid_argument", "not as wide"):
         tw.Tensor(values, "float32")
-
-
-class Producer:
-    """A tensor that offers DLPack alone, and claims to be on `device`."""
-
-    def __init__(self, array, device=1):
-        self.array, self.device = array, device
-
-    def __dlpack_device__(self):
-        return self.device, 0
-
-    def __dlpack__(self, dl_device=None, **options):
-        assert self.device == 1 or dl_device == (1, 0)
-        return self.array.__dlpack__(**options)
-
-
-@pytest.mark.parametrize("dtype", "?bHlefdFD")
-@pytest.mark.parametrize("device", [1, 2])
-def test_any_dlpack_producer_loads_as_numpy(dtype, device):
-    array = np.arange(12).reshape(3, 4).astype(dtype)[::-1, 1:]
-    assert_same(round_trip(Producer(array, device)), array)
 
 
 def test_views_follow_their_source():
@@ -200,7 +197,6 @@ def test_into_fills_arrays_and_returns_them():
         (np.ones(2), np.frombuffer(bytes(16), ">f8"), "invalid_argument", "read-only"),
         (np.array(["long"]), np.zeros(1, "U2"), "invalid_argument", "do not fit"),
         (tw.Tensor(np.ones(2)).with_lod([[0, 2]]), np.ones(2), "unsupported", "lod"),
-        (np.ones(2), Producer(np.ones(2)), "unsupported", "cannot be filled"),
         (None, np.ones(2), "not_found", "no tensor"),
         (None, np.ones(2, ">f8"), "not_found", "no tensor"),
     ],

@@ -54,6 +54,12 @@ def test_read_only_bytes_stay_unchanged_and_ties_stay_tied():
     assert back["b"].tolist() == [[1, 3], [2, 4]]
 
 
+def test_only_a_clone_can_grow():
+    back = round_trip(torch.ones(2))
+    assert not back.untyped_storage().resizable()
+    assert back.clone().resize_(4)[:2].tolist() == [1, 1]
+
+
 def test_parameters_and_gradients():
     tied = torch.nn.Parameter(torch.ones(2))
     tree = [tied, tied, torch.nn.Parameter(torch.ones(2), False), tied * 2, tied.detach()]
