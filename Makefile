@@ -122,7 +122,8 @@ SEED ?= 1
 sweep: build
 	cmake --build build/release --target sweep_bench
 	build/release/bin/sweep_bench $(SEED)
-	PYTHONPATH=build/release/python $(VENV)/bin/python -m bench.sweep --seed $(SEED)
+	PYTHONPATH=build/release/python $(call python_with,huggingface_hub isal pyarrow safetensors scipy tenso) \
+	  -m bench.sweep --seed $(SEED)
 
 .PHONY: interop
 interop: build/release/build.ninja

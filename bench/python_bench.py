@@ -4,7 +4,7 @@ import io
 import os
 import pickle
 import tempfile
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
@@ -106,6 +106,12 @@ def encode(codec: Codec, work: str) -> Call:
     return partial(codec[0], arrays(work))
 
 
+def encode_and_keep(codec: Codec, work: str) -> Call:
+    """Results stay alive, as in a list, so that no `bytes` object can be filled again."""
+    tree, kept = arrays(work), deque[Any](maxlen=2)
+    return lambda: kept.append(codec[0](tree))
+
+
 def save(who: str, model: str, folder: Path) -> Call:
     name, write, _ = FILE_CODECS[who]
     return partial(write, folder / name, state_dict(model))
@@ -123,6 +129,7 @@ def cases(folder: Path) -> dict[str, timing.Setup]:
         for work in ("small", "many"):
             found[f"{work}/{who}"] = partial(round_trip, codec, arrays, work)
         found[f"64 MiB/{who}"] = partial(encode, codec, "64 MiB")
+        found[f"64 MiB kept/{who}"] = partial(encode_and_keep, codec, "64 MiB")
     del found["many/tenso"]  # It holds at most 255 arrays.
     for model in MODELS:
         for who, codec in STATE_CODECS.items():

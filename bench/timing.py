@@ -7,11 +7,14 @@ import time
 import timeit
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import cast
 
 Setup = Callable[[], Callable[[], object]]
 
 
 def _seconds_per_call(call: Callable[[], object], calls: int) -> float:
+    if getattr(call, "times_itself", False):
+        return sum(cast(float, call()) for _ in range(calls)) / calls
     if before := getattr(call, "before", None):
         return sum(timeit.repeat(call, before, repeat=calls, number=1)) / calls
     start = time.perf_counter()
@@ -23,7 +26,8 @@ def _seconds_per_call(call: Callable[[], object], calls: int) -> float:
 def main(cases: Mapping[str, Setup]) -> None:
     """Each case prepares its input and returns the call to time, whose `counters` are reported.
 
-    If the call has a method `before`, that runs untimed ahead of each one.
+    If the call has a method `before`, that runs untimed ahead of each one. If it has
+    `times_itself` set, it returns its own seconds.
     """
     parser = argparse.ArgumentParser()
     parser.add_argument("--benchmark_filter", default="")

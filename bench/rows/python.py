@@ -1,20 +1,22 @@
 """The Python package."""
 
 import subprocess
+from functools import partial
 from pathlib import Path
 
 from bench.frameworks import python_with
 from bench.harness import BUILD, Comparison, Program
 
 
-def prepare() -> list[str | Path]:
+def prepare(module: str) -> list[str | Path]:
     build = ["cmake", "--build", str(BUILD), "--target", "tensorwire_python"]
     subprocess.run(build, check=True, stdout=2)
     python = python_with("huggingface_hub", "pyarrow", "safetensors", "tenso")
-    return ["env", f"PYTHONPATH={BUILD / 'python'}", python, "-m", "bench.python_bench"]
+    return ["env", f"PYTHONPATH={BUILD / 'python'}", python, "-m", module]
 
 
-PYTHON = Program(prepare)
+PYTHON = Program(partial(prepare, "bench.python_bench"))
+IMPORT = Program(partial(prepare, "bench.import_bench"))
 ARRAY_PEERS = ("pickle 5", "safetensors", "Arrow IPC", "tenso")
 MANY_PEERS = ARRAY_PEERS[:-1]  # tenso holds at most 255 arrays.
 MODELS = ("MiniLM", "ResNet-50")
@@ -34,6 +36,10 @@ COMPARISONS = [
     compare(18, "the same, to copies", "many", MANY_PEERS, 1, "ours, copies"),
     compare(19, "dumps of 64 MiB to bytes", "64 MiB", ("Arrow IPC",), 1.25),
     compare(19, "dumps of 64 MiB to bytes", "64 MiB", ("pickle 5", "safetensors", "tenso"), 9),
+    compare(19, "the same, to fresh pages", "64 MiB kept", ("pickle 5", "safetensors", "tenso"), 2),
+    Comparison(
+        24, "Python: `import tensorwire`, after NumPy", IMPORT("import"), {"budget": 0.02}, 1
+    ),
 ]
 for model in MODELS:
     COMPARISONS += [
