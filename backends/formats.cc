@@ -31,22 +31,31 @@ std::string known(Column column) {
   return text;
 }
 
-// Writes whole huge pages, and leaves a copy of the rest in `held`. Only then does the page cache
-// keep all of a file in huge pages, which makes mapping and reading it a tenth quicker.
-void write_huge_pages(NewFile& file, BufferChain& held, const BufferChain& bytes) {
-  constexpr size_t kHugePage = size_t{2} << 20;
-  const Buffer rest =
-      Buffer::allocate(std::min(bytes.size(), (held.size() + bytes.size()) % kHugePage));
-  const size_t ready = bytes.size() - rest.size();
-  ChainReader input(bytes);
-  if (ready != 0) {
-    held.append(input.share(0, ready));
-    file.write(std::exchange(held, {}));
+// Writes whole huge pages until the end. Only then does the page cache keep all of a file in huge
+// pages, which makes mapping and reading it a tenth quicker.
+class PageWriter {
+ public:
+  explicit PageWriter(NewFile& file) : file_(file) {}
+
+  void write(const BufferChain& bytes) {
+    const size_t rest = std::min(bytes.size(), (held_ + bytes.size()) % page_.size());
+    ChainReader input(bytes);
+    if (rest != bytes.size()) flush(input.share(0, bytes.size() - rest));
+    if (rest != 0) input.copy(bytes.size() - rest, rest, page_.mutable_data() + held_);
+    held_ += rest;
   }
-  if (rest.empty()) return;
-  input.copy(ready, rest.size(), rest.mutable_data());
-  held.append(rest);
-}
+
+  void flush(BufferChain more = {}) {
+    BufferChain all = page_.slice(0, std::exchange(held_, 0));
+    all.append(std::move(more));
+    file_.write(all);
+  }
+
+ private:
+  NewFile& file_;
+  Buffer page_ = Buffer::allocate(size_t{2} << 20);
+  size_t held_ = 0;
+};
 
 }  // namespace
 
@@ -92,16 +101,16 @@ void save(const Format& format, const std::string& path, const Message& message,
   if (format.family == Format::Family::native) for_file.checksum = options.checksum.value_or(true);
   NewFile file(path);
   uint64_t written = 0;
-  BufferChain held;
+  PageWriter pages(file);
   Output out([&](const BufferChain& bytes) {
-    write_huge_pages(file, held, bytes);
+    pages.write(bytes);
     written += bytes.size();
     if (progress) progress(written);
   });
   try {
     format.write(message, registry, for_file, out);
     out.flush();
-    file.write(held);
+    pages.flush();
   } catch (const Error& error) {
     if (error.system_error() != 0) throw;  // It names the file already.
     throw error.within("cannot write " + quote(path));
