@@ -43,7 +43,6 @@ target_sources(tensorwire PRIVATE
   numbers.cc
   output.cc
   overwrite.cc
-  patch_veto.cc
   pool.cc
   record.cc
   regions.cc

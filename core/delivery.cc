@@ -1,7 +1,6 @@
 #include "core/delivery.h"
 
 #include "core/overwrite.h"
-#include "core/patch_veto.h"
 
 namespace tensorwire {
 namespace {
@@ -162,7 +161,7 @@ void Delivery::check_targets(const Message& message) const {
     }
   }
   rehearse_entangled_fills();
-  if (options_.base != nullptr) PatchVeto::consult(*options_.into, message);
+  if (options_.base != nullptr && options_.before_patch) options_.before_patch(message);
 }
 
 void Delivery::fill_targets() const {

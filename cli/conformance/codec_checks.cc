@@ -365,7 +365,8 @@ void verbatim(Trial& trial) {
   trial.each(Form::ordinary, trial.rounds, [&](const Tensor& tensor) {
     if (!tensor.kind().is_plain()) throw Declined("the flag is for dense and strided tensors");
     const Encoding encoding = encode(trial, tensor);
-    expect(encoding.arrays.size() == 1 &&
+    expect(encoding.arrays.size() == 1 && encoding.parameters.empty() &&
+               encoding.arrays[0].dtype() == tensor.dtype() &&
                encoding.arrays[0].bytes().text() == tensor.contiguous().bytes().text(),
            "its encoding is not the values in row-major order");
   });

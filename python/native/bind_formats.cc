@@ -77,8 +77,7 @@ nb::object loads(nb::handle data, const Incoming& incoming, std::string_view nam
   const Format& format = format_named(name);
   const Registry registry = registry_or_default(registry_or_none);
   const BufferChain bytes = chain_of(data);
-  const DecodeOptions& options = incoming.options();
-  return incoming.read([&] {
+  return incoming.read([&](const DecodeOptions& options) {
     // A delta is small however much it stands for.
     const Unlocked unlocked(options.base != nullptr ? SIZE_MAX : bytes.size());
     return decode(format, bytes, registry, options);
@@ -107,9 +106,9 @@ nb::object load_file(nb::handle file, const Incoming& incoming, const FormatName
   const std::string path = path_of(file);
   const Format& format = format_of(name, path);
   const Registry registry = registry_or_default(registry_or_none);
-  return incoming.read([&] {
+  return incoming.read([&](const DecodeOptions& options) {
     const Unlocked unlocked;
-    return load(format, path, registry, incoming.options());
+    return load(format, path, registry, options);
   });
 }
 
@@ -160,9 +159,9 @@ class File {
   }
 
   nb::object read(const Incoming& incoming) const {
-    return incoming.read([&] {
+    return incoming.read([&](const DecodeOptions& options) {
       const Unlocked unlocked;
-      return read_message(incoming.options());
+      return read_message(options);
     });
   }
 

@@ -178,9 +178,8 @@ void bind_channel(nb::module_& module) {
       .def(
           "receive",
           [](Channel& self, const Incoming& incoming, Timeout limit) {
-            return incoming.read([&] {
-              return waiting(
-                  limit, [&](const Wait& wait) { return self.receive(incoming.options(), wait); });
+            return incoming.read([&](const DecodeOptions& options) {
+              return waiting(limit, [&](const Wait& wait) { return self.receive(options, wait); });
             });
           },
           "incoming"_a, timeout)

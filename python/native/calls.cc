@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "core/patch_veto.h"
 #include "python/native/bytes.h"
 #include "python/native/values.h"
 
@@ -162,9 +161,11 @@ void Incoming::check(const Message& message) const {
   check_tree(message, framework_, targets_, options_);
 }
 
-Message Incoming::decode_if_it_fits(const std::function<Message()>& decode) const {
+Message Incoming::decode_if_it_fits(
+    const std::function<Message(const DecodeOptions&)>& decode) const {
   std::exception_ptr refusal;  // It may be Python's, of which the library knows nothing.
-  const PatchVeto veto(targets_.direct, [&](const Message& message) {
+  DecodeOptions options = options_;
+  options.before_patch = [&](const Message& message) {
     const Locked locked;
     try {
       check(message);
@@ -172,9 +173,9 @@ Message Incoming::decode_if_it_fits(const std::function<Message()>& decode) cons
       refusal = std::current_exception();
       fail(ErrorCode::wrong_base, "a patch did not fit its targets");
     }
-  });
+  };
   try {
-    return decode();
+    return decode(options);
   } catch (const Error&) {
     if (refusal) std::rethrow_exception(refusal);
     throw;

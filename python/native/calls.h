@@ -46,10 +46,10 @@ class Incoming {
   Incoming& operator=(const Incoming&) = delete;
 
   const DecodeOptions& options() const { return options_; }
-  /// A tree or a `tensorwire.Message`, from what `decode` makes with `options` on this thread.
+  /// A tree or a `tensorwire.Message`, from what `decode(options)` makes on this thread.
   template <class Decode>
   nb::object read(Decode decode) const {
-    return result(patches() ? decode_if_it_fits(decode) : decode());
+    return result(patches() ? decode_if_it_fits(decode) : decode(options_));
   }
   /// For a decode on another thread, which could not ask Python before it patches the targets.
   DecodeOptions staged_options() const;
@@ -64,7 +64,7 @@ class Incoming {
   bool patches() const { return options_.base != nullptr && options_.into != nullptr; }
   void require_matches(const Message& message) const;
   void check(const Message& message) const;
-  Message decode_if_it_fits(const std::function<Message()>& decode) const;
+  Message decode_if_it_fits(const std::function<Message(const DecodeOptions&)>& decode) const;
   nb::object result(const Message& message) const;
 
   Framework framework_;

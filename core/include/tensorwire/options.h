@@ -48,13 +48,17 @@ struct DecodeOptions {
   /// The source of whatever memory arrays need. With `copy`, every array lands in it.
   Allocator allocator = {};
   /// Tensors to fill, matched by name; the result holds them in place of new ones. Each must be in
-  /// the input with the same dtype and shape, be writable, and not overlap itself. After an error
+  /// the input with the same dtype and shape, be writable, and not overlap itself. Tensors whose
+  /// targets share memory must agree on its values. After an error
   /// their content is unspecified, unless a `base` is given: then it is unchanged.
   const Message* into = nullptr;
   /// The message that the input was encoded against.
   const Message* base = nullptr;
   /// Decodes only the tensors whose names pass.
   std::function<bool(std::string_view name)> only = {};
+  /// With both `into` and `base`: is shown the result before any target is written, and may refuse
+  /// it by throwing an `Error`. The targets' values are still the old ones.
+  std::function<void(const Message& result)> before_patch = {};
 };
 
 }  // namespace tensorwire

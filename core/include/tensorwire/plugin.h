@@ -156,8 +156,9 @@ enum {
   TW_CODEC_LOSSY = 1,
   /* Row-major input is referred to, never copied, in both directions. */
   TW_CODEC_ZERO_COPY = 2,
-  /* Values encode to one array that holds them unchanged, in row-major order, so the host may
-   * receive that array straight into the caller's tensor. */
+  /* A dense or strided tensor encodes to no parameters and one array of its dtype, which holds its
+   * values unchanged and in row-major order. The host may then do so itself, in either direction,
+   * without calling the codec. */
   TW_CODEC_VERBATIM = 4
 };
 
