@@ -120,8 +120,7 @@ bench-report: build/bench.json
 
 SEED ?= 1
 sweep: build
-	cmake --build build/release --target sweep_bench
-	build/release/bin/sweep_bench $(SEED)
+	$(VENV)/bin/python -m bench.sweep_cpp --seed $(SEED)
 	PYTHONPATH=build/release/python $(call python_with,huggingface_hub isal pyarrow safetensors scipy tenso) \
 	  -m bench.sweep --seed $(SEED)
 

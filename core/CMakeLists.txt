@@ -60,6 +60,8 @@ tensorwire_ship_headers(tensorwire PUBLIC)
 target_include_directories(tensorwire SYSTEM PRIVATE ${xxhash_INCLUDE_DIRS})
 target_link_libraries(tensorwire PRIVATE
   Boost::headers PkgConfig::isal Threads::Threads $<BUILD_INTERFACE:tensorwire_simd>)
+# A small message makes many calls to libc, each a jump shorter without the PLT.
+target_compile_options(tensorwire PRIVATE -fno-plt)
 # These loop over a tensor's few axes, where vector code only adds set-up.
 set_source_files_properties(record.cc envelope/codec_call.cc envelope/contents.cc
   TARGET_DIRECTORY tensorwire PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
