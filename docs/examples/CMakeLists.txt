@@ -6,6 +6,16 @@ add_test(NAME example_read_wire COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/read
 set_tests_properties(example_read_wire PROPERTIES FIXTURES_REQUIRED tour_file PASS_REGULAR_EXPRESSION
   "'tied' strided float32 .3, 4. .1, 3..*float32 000000400000a0400000004100003041.*636174.*lod.0 int64")
 
+# The README's C++ block, as the body of a program.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md)
+file(READ ${PROJECT_SOURCE_DIR}/README.md readme)
+string(REGEX MATCH "```cpp\n([^\n]*)\n([^`]*)```" block "${readme}")
+file(CONFIGURE OUTPUT readme.cc CONTENT
+  "${CMAKE_MATCH_1}\nint main() {\n${CMAKE_MATCH_2}return weights.size() == 4096 ? 0 : 1;\n}\n")
+add_executable(readme ${CMAKE_CURRENT_BINARY_DIR}/readme.cc)
+target_link_libraries(readme PRIVATE tensorwire::tensorwire)
+add_test(NAME example_readme COMMAND readme)
+
 add_executable(foreign foreign.cc)
 target_link_libraries(foreign PRIVATE tensorwire::tensorwire)
 add_test(NAME example_foreign COMMAND foreign)
