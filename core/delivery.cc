@@ -126,7 +126,8 @@ Tensor Delivery::redirect(std::string_view name, const Tensor& target, Tensor te
   return result;
 }
 
-// Fills a stand-in for each entangled region, and sees that no tensor has undone another.
+// Fills the entangled targets, and sees that no tensor has undone another. With a base they must
+// stay as they are, so a stand-in for their region is filled instead.
 void Delivery::rehearse_entangled_fills() const {
   struct Rehearsed {
     std::string_view name;
@@ -139,12 +140,15 @@ void Delivery::rehearse_entangled_fills() const {
     for (size_t index = 0; index < fill.target->arrays().size(); ++index) {
       const Array& array = fill.target->arrays()[index];
       if (!is_entangled(array)) continue;
-      const Region* region = region_of(regions_, array);
-      const uintptr_t origin = region->extent.begin / Buffer::kAlignment * Buffer::kAlignment;
-      Buffer& memory = stand_ins[region];
-      if (memory.empty()) memory = Buffer::allocate(region->extent.end - origin);
-      Draft moved{array, &memory};
-      moved.data = memory.data() + (reinterpret_cast<uintptr_t>(array.data) - origin);
+      Draft moved = Draft::of(array);
+      if (options_.base != nullptr) {
+        const Region* region = region_of(regions_, array);
+        const uintptr_t origin = region->extent.begin / Buffer::kAlignment * Buffer::kAlignment;
+        Buffer& memory = stand_ins[region];
+        if (memory.empty()) memory = Buffer::allocate(region->extent.end - origin);
+        moved.data = memory.data() + (reinterpret_cast<uintptr_t>(array.data) - origin);
+        moved.storage = &memory;
+      }
       rehearsed.push_back({fill.name, assemble(moved), fill.source.array(index)});
       rehearsed.back().target.copy_from(rehearsed.back().source);
     }

@@ -12,7 +12,8 @@ std::vector<Region> find_regions(const DecodeOptions& options) {
   for (const auto& [name, target] : *options.into) {
     if (options.only && !options.only(name)) continue;
     for (const Array& array : target.arrays()) {
-      if (array.count != 0) regions.push_back({extent_of(array), &array, 1, false});
+      if (array.count != 0)
+        regions.push_back({extent_of(array), &array, 1, target.kind().is_plain(), false});
     }
   }
   std::ranges::sort(regions, {}, [](const Region& region) { return region.extent.begin; });
@@ -24,7 +25,7 @@ std::vector<Region> find_regions(const DecodeOptions& options) {
     }
     Region& last = regions[merged - 1];
     last.extent.end = std::max(last.extent.end, next.extent.end);
-    last.entangled |= !same_view(*last.first, *next.first);
+    last.entangled |= !last.plain || !next.plain || !same_view(*last.first, *next.first);
     ++last.arrays;
   }
   regions.resize(merged);

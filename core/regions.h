@@ -13,7 +13,8 @@ struct Region {
   Extent extent;
   const Array* first;
   size_t arrays;
-  bool entangled;  ///< They are not all one view, so filling one may undo part of another.
+  bool plain;      ///< The first belongs to a dense or strided tensor.
+  bool entangled;  ///< They are not all one tensor's values, so filling one may undo another.
 };
 
 /// The regions of the wanted tensors of `options.into`, in order of address.

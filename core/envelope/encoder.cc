@@ -67,7 +67,7 @@ void Encoder::add_tensor(std::string_view name, const Tensor& tensor, const Tens
   const size_t numbers = description_.numbers.size();
   const size_t arrays = description_.arrays.size();
   if (route.codec->is_verbatim_for(tensor.kind())) {
-    description_.arrays.push_back(add_array(Draft::of(tensor.arrays()[0]), route.filters, base, 0));
+    add_encoded_array(Draft::of(tensor.arrays()[0]), tensor, route.filters, base);
   } else if (computed_.empty() || !reuse_computed(tensor, route)) {
     run_codec(tensor, route, base);
   }
@@ -89,12 +89,7 @@ void Encoder::add_tensor(std::string_view name, const Tensor& tensor, const Tens
                                           const Tensor* base) {
   call_.encode(*route.codec, tensor);
   for (const int64_t parameter : call_.parameters()) description_.numbers.push_back(parameter);
-  for (const Draft& array : call_.arrays()) {
-    const size_t index = base != nullptr ? counterpart(array, tensor, *base) : 0;
-    const bool has_base = base != nullptr && index < base->arrays().size();
-    description_.arrays.push_back(
-        add_array(array, route.filters, has_base ? base : nullptr, index));
-  }
+  for (const Draft& array : call_.arrays()) add_encoded_array(array, tensor, route.filters, base);
   if (call_.allocated_bytes() == 0) return;
   held_bytes_ += call_.allocated_bytes();
   if (tensor.arrays().empty()) return;
@@ -117,6 +112,13 @@ void Encoder::add_tensor(std::string_view name, const Tensor& tensor, const Tens
   description_.numbers.insert(description_.numbers.end(), parameters.begin(), parameters.end());
   description_.arrays.insert(description_.arrays.end(), arrays.begin(), arrays.end());
   return true;
+}
+
+void Encoder::add_encoded_array(const Draft& array, const Tensor& tensor,
+                                const FilterChain* filters, const Tensor* base) {
+  const size_t index = base != nullptr ? counterpart(array, tensor, *base) : 0;
+  const bool has_base = base != nullptr && index < base->arrays().size();
+  description_.arrays.push_back(add_array(array, filters, has_base ? base : nullptr, index));
 }
 
 ArrayRecord Encoder::add_array(const Draft& array, const FilterChain* filters, const Tensor* base,

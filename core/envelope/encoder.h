@@ -82,6 +82,8 @@ class TENSORWIRE_API Encoder {
   void add_tensor(std::string_view name, const Tensor& tensor, const Tensor* base);
   void run_codec(const Tensor& tensor, Catalog::Route route, const Tensor* base);
   bool reuse_computed(const Tensor& tensor, Catalog::Route route);
+  void add_encoded_array(const Draft& array, const Tensor& tensor, const FilterChain* filters,
+                         const Tensor* base);
   ArrayRecord add_array(const Draft& array, const FilterChain* filters, const Tensor* base,
                         size_t base_array);
   const Tensor* find_base(std::string_view name, const Tensor& tensor) const;

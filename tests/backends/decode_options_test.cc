@@ -87,6 +87,25 @@ TEST_P(DecodeOptionsTest, TargetsThatPartlyOverlapMustAgree) {
   EXPECT_TRUE(same(memory, values));
 }
 
+TEST_P(DecodeOptionsTest, SparseTargetsThatShareIndicesMustAgree) {
+  const auto rows = [](const Tensor& ids) {
+    return Tensor::selected_rows(ids, iota<float>({2}), 9);
+  };
+  const Tensor ids = Tensor::zeros(DType::int64, {2});
+  const Message into = message_of({{"a", rows(ids)}, {"b", rows(ids)}});
+  const Buffer apart = encode(message_of(
+      {{"a", rows(vector_of<int64_t>({1, 2}))}, {"b", rows(vector_of<int64_t>({1, 3}))}}));
+  EXPECT_ERROR(decode(apart, {.into = &into}), invalid_argument, "'a'", "shares memory");
+}
+
+TEST_P(DecodeOptionsTest, ABaseWhoseArrayHasAnotherShapeIsNotUsed) {
+  const Message message = message_of({{"t", iota<float>({1000})}});
+  const Message base =
+      message_of({{"t", Tensor::from_arrays(Kind::define("test.short"), DType::float32, {1000},
+                                            std::array{iota<float>({20}).slice(0, 0, 20, 2)})}});
+  EXPECT_TRUE(same(decode(encode(message, {.base = &base})), message));
+}
+
 TEST_P(DecodeOptionsTest, TiedTensorsAreFoundInAnyOrderOfAddress) {
   const Tensor rows = iota<int64_t>({101, 8});
   for (const int64_t step : {1, 100, 37}) {
