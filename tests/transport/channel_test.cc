@@ -49,13 +49,8 @@ class Outcomes {
   Callback<Message> next() {
     return [promise = promises_.emplace_back(std::make_shared<std::promise<Outcome>>())](
                const std::exception_ptr& failure, Message message) {
-      Outcome outcome{{}, std::move(message)};
-      try {
-        if (failure) std::rethrow_exception(failure);
-      } catch (const Error& error) {
-        outcome.code = error.code();
-      }
-      promise->set_value(std::move(outcome));  // A second call would throw, and end the program.
+      // A second call would throw, and end the program.
+      promise->set_value({code_of(failure), std::move(message)});
     };
   }
   Callback<> next_send() {

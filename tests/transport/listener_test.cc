@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 
 #include <filesystem>
-#include <fstream>
 
 #include "tests/transport/support.h"
 
@@ -22,20 +21,10 @@ Channel call(std::string_view address, const ChannelOptions& options = {},
   return Channel::connect(address, standard_registry(), options, wait);
 }
 
-std::string bytes_of(const Message& message) {
-  return wire::encode(message, standard_registry(), {.checksum = true}).copy_to_string();
-}
-
 void expect_serves(Listener& listener, const ChannelOptions& options = {}) {
   Ends ends = connect_to(listener, options);
   ends.near.send(message_of({{"w", pattern(100)}}));
   EXPECT_TRUE(same(ends.far.receive({}, kPatient).at("w"), pattern(100)));
-}
-
-int64_t resident_bytes() {
-  int64_t pages = 0;
-  std::ifstream("/proc/self/statm") >> pages >> pages;
-  return pages * sysconf(_SC_PAGESIZE);
 }
 
 TEST(Address, MeansLoopbackWithoutAHost) {

@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include <fstream>
 
 #include "core/fail.h"
 #include "transport/address.h"
@@ -76,6 +77,25 @@ Ends connect_to(Listener& listener, const ChannelOptions& options) {
   return {Channel::connect(listener.address(), standard_registry(), options, kPatient), far.get()};
 }
 
+std::string bytes_of(const Message& message, const EncodeOptions& options) {
+  return wire::encode(message, standard_registry(), options).copy_to_string();
+}
+
+std::optional<ErrorCode> code_of(const std::exception_ptr& failure) {
+  try {
+    if (failure) std::rethrow_exception(failure);
+    return std::nullopt;
+  } catch (const Error& error) {
+    return error.code();
+  }
+}
+
+int64_t resident_bytes() {
+  int64_t pages = 0;
+  std::ifstream("/proc/self/statm") >> pages >> pages;
+  return pages * sysconf(_SC_PAGESIZE);
+}
+
 RawSocket::RawSocket(const std::string& address) {
   const transport::Endpoint endpoint = transport::Address::parse(address).resolve()[0];
   socket_ = Descriptor(socket(endpoint.storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
@@ -84,6 +104,12 @@ RawSocket::RawSocket(const std::string& address) {
 
 void RawSocket::write(std::string_view bytes) const {
   ASSERT_EQ(send(get(), bytes.data(), bytes.size(), MSG_NOSIGNAL), std::ssize(bytes));
+}
+
+void RawSocket::reset() {
+  constexpr linger kAtOnce{1, 0};
+  setsockopt(get(), SOL_SOCKET, SO_LINGER, &kAtOnce, sizeof kAtOnce);
+  close();
 }
 
 ReservedPort::ReservedPort() : socket_(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)) {

@@ -25,6 +25,14 @@ struct Ends {
 };
 Ends connect_to(Listener& listener, const ChannelOptions& options = {});
 
+/// The bytes that a channel sends.
+std::string bytes_of(const Message& message, const EncodeOptions& options = {.checksum = true});
+
+/// Of the `Error` that a callback was given, if any.
+std::optional<ErrorCode> code_of(const std::exception_ptr& failure);
+
+int64_t resident_bytes();
+
 /// A blocking socket that speaks no protocol.
 class RawSocket {
  public:
@@ -33,6 +41,8 @@ class RawSocket {
   int get() const { return socket_.get(); }
   void write(std::string_view bytes) const;
   void close() { socket_ = Descriptor(); }
+  /// Closes it abruptly, as the system does for a program that dies with input unread.
+  void reset();
 
  private:
   Descriptor socket_;
@@ -42,6 +52,7 @@ class RawSocket {
 class ReservedPort {
  public:
   ReservedPort();
+  int get() const { return socket_.get(); }
   const std::string& address() const { return address_; }
 
  private:
