@@ -1,12 +1,12 @@
 #include "transport/tls.h"
 
+#include <openssl/err.h>
 #include <openssl/x509v3.h>
 
+#include <boost/asio/io_context.hpp>
 #include <boost/asio/ssl/context.hpp>
 #include <boost/asio/ssl/stream.hpp>
-#include <boost/asio/system_executor.hpp>
 #include <mutex>
-#include <vector>
 
 #include "core/fail.h"
 
@@ -19,6 +19,10 @@ using boost::system::error_code;
 
 // How much is encrypted ahead of the socket, and so goes in one system call.
 constexpr size_t kOutboxBytes = size_t{256} << 10;
+
+// A key may protect about 2^24 records, and OpenSSL neither counts them nor changes it. A change
+// costs about as much as one record.
+constexpr size_t kRecordsPerKey = 1024;
 
 class TlsStream final : public Stream {
  public:
@@ -85,11 +89,16 @@ class TlsStream final : public Stream {
   // lose a record that was written in part.
   struct Layer {
     using lowest_layer_type = Layer;
-    using executor_type = asio::system_executor;
+    using executor_type = asio::io_context::executor_type;
 
     explicit Layer(TlsStream* owner) : stream(owner) {}
     Layer& lowest_layer() { return *this; }
-    static executor_type get_executor() { return {}; }
+    // For timers that only asynchronous operations use, so it never runs. Asio's system executor
+    // would start two threads for each core, which take the program's signals.
+    static executor_type get_executor() {
+      static auto* const idle = new asio::io_context;
+      return idle->get_executor();
+    }
 
     size_t read_some(asio::mutable_buffer to, error_code& result) const {
       iovec piece{to.data(), to.size()};
@@ -108,6 +117,9 @@ class TlsStream final : public Stream {
 
   size_t encrypt(iovec piece) {
     for (asio::const_buffer rest(piece.iov_base, piece.iov_len); rest.size() != 0;) {
+      if (++records_ % kRecordsPerKey == 0) {
+        SSL_key_update(tls_.native_handle(), SSL_KEY_UPDATE_NOT_REQUESTED);
+      }
       error_code result;
       rest += tls_.write_some(rest, result);
       if (result) refuse(result);
@@ -148,6 +160,7 @@ class TlsStream final : public Stream {
   std::mutex mutex_;
   std::string outbox_;
   size_t drained_ = 0;
+  uint64_t records_ = 0;
   ssl::stream<Layer> tls_;
 };
 
@@ -169,6 +182,12 @@ struct Security::Context : ssl::context {
     check("TLS certificate", files.certificate);
     result = use_private_key_file(files.private_key, pem, result);
     check("TLS private key", files.private_key);
+    // Loading compares the two only if they are of one algorithm.
+    if (SSL_CTX_check_private_key(native_handle()) != 1) {
+      ERR_clear_error();
+      fail(ErrorCode::invalid_argument, "the TLS private key {} is not that of the certificate {}",
+           quote(files.private_key), quote(files.certificate));
+    }
     result = load_verify_file(files.authority, result);
     check("TLS authority", files.authority);
     set_verify_mode(ssl::verify_peer | ssl::verify_fail_if_no_peer_cert);

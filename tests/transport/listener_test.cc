@@ -206,6 +206,18 @@ TEST(Listener, SharesOneBudgetAmongItsConnections) {
       limit_exceeded, "max_shared_allocation");
 }
 
+using Session = std::unique_ptr<SSL, void (*)(SSL*)>;
+
+// A client of plain OpenSSL, which writes nothing when the peer has gone.
+Session session_over(const RawSocket& raw) {
+  SSL_CTX* context = SSL_CTX_new(TLS_client_method());
+  SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
+  Session session(SSL_new(context), SSL_free);
+  SSL_CTX_free(context);
+  SSL_set_fd(session.get(), raw.get());
+  return session;
+}
+
 class TlsListener : public testing::Test {
  protected:
   /// Runs `stranger` while the listener accepts, and then lets a member in.
@@ -228,10 +240,7 @@ TEST_F(TlsListener, RefusesAClientWithNoCertificate) {
   expect_dropped(
       [&] {
         const RawSocket raw(listener.address());
-        const std::unique_ptr<SSL_CTX, void (*)(SSL_CTX*)> context(SSL_CTX_new(TLS_client_method()),
-                                                                   SSL_CTX_free);
-        const std::unique_ptr<SSL, void (*)(SSL*)> session(SSL_new(context.get()), SSL_free);
-        SSL_set_fd(session.get(), raw.get());
+        const Session session = session_over(raw);
         SSL_connect(session.get());
         char welcome = 0;
         EXPECT_LE(SSL_read(session.get(), &welcome, 1), 0);
@@ -276,6 +285,42 @@ TEST_F(TlsListener, IsNotHeldUpBySilentClients) {
         for (int index = 0; index < 130; ++index) silent.emplace_back(listener.address());
       },
       "stayed silent");
+}
+
+TEST_F(TlsListener, ChangesItsKeyDuringALongTransfer) {
+  auto sent = in_background([&] {
+    listener.accept(kPatient).send(message_of({{"w", pattern(40 * kMiB)}}), {}, kPatient);
+  });
+  const RawSocket raw(listener.address());
+  const Session session = session_over(raw);
+  SSL_use_certificate_chain_file(session.get(), credentials().certificate.c_str());
+  SSL_use_PrivateKey_file(session.get(), credentials().private_key.c_str(), SSL_FILETYPE_PEM);
+  int changes = 0;
+  SSL_set_msg_callback_arg(session.get(), &changes);
+  SSL_set_msg_callback(
+      session.get(), [](int, int, int type, const void* bytes, size_t, SSL*, void* count) {
+        if (type == SSL3_RT_HANDSHAKE && *static_cast<const char*>(bytes) == SSL3_MT_KEY_UPDATE)
+          ++*static_cast<int*>(count);
+      });
+  ASSERT_EQ(SSL_connect(session.get()), 1);
+  std::string room(kMiB, 0);
+  int64_t total = 0;
+  for (size_t size = 0; SSL_read_ex(session.get(), room.data(), room.size(), &size) == 1;)
+    total += static_cast<int64_t>(size);
+  sent.get();
+  EXPECT_GT(total, 40 * kMiB);
+  EXPECT_GE(changes, 2);
+}
+
+TEST(Tls, RefusesAKeyOfAnotherAlgorithm) {
+  const TempFolder folder;
+  Tls tls = credentials();
+  tls.private_key = folder / "ec.key";
+  const std::unique_ptr<EVP_PKEY, void (*)(EVP_PKEY*)> key(EVP_EC_gen("P-256"), EVP_PKEY_free);
+  BIO* file = BIO_new_file(tls.private_key.c_str(), "w");
+  PEM_write_bio_PrivateKey(file, key.get(), nullptr, nullptr, 0, nullptr, nullptr);
+  BIO_free(file);
+  EXPECT_ERROR(listen_on(":0", {.tls = tls}), invalid_argument, "ec.key", tls.certificate);
 }
 
 TEST(Tls, NamesTheFileThatItCannotUse) {
