@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <tensorwire/asio.h>
+#include <unistd.h>
 
 #include <boost/asio/dispatch.hpp>
 #include <boost/asio/io_context.hpp>
@@ -26,6 +27,8 @@ struct AsioExecutor {
 };
 
 namespace {
+
+constexpr auto kShortagePause = std::chrono::milliseconds(10);
 
 // The library's own thread. It is never destroyed, and a forked child starts another.
 asio::any_io_executor library_executor() {
@@ -108,6 +111,17 @@ class Operation : public std::enable_shared_from_this<Operation> {
     std::exchange(done_, nullptr)(error);
   }
 
+  // A socket belongs to no executor, so each wait registers a duplicate. False if the system has
+  // no descriptor or watch to give.
+  static bool watch(Socket& socket, int original) {
+    const int duplicate = fcntl(original, F_DUPFD_CLOEXEC, 0);
+    if (duplicate < 0) return false;
+    boost::system::error_code refusal;
+    if (!socket.assign(duplicate, refusal)) return true;
+    close(duplicate);
+    return false;
+  }
+
   void await(Needs& needs) {
     if (needs.until == Clock::time_point()) return resume_soon();
     const auto woken = [self = shared_from_this(), round = round_](boost::system::error_code) {
@@ -115,16 +129,14 @@ class Operation : public std::enable_shared_from_this<Operation> {
         if (round == self->round_) self->resume();
       });
     };
-    // A socket belongs to no executor, so each wait registers a duplicate.
     sockets_.reserve(needs.sockets.size());
     for (const pollfd& wanted : needs.sockets) {
-      const int duplicate = fcntl(wanted.fd, F_DUPFD_CLOEXEC, 0);
-      if (duplicate < 0) {
-        needs.time(Clock::now() + std::chrono::milliseconds(10));
-        continue;
+      Socket& socket = sockets_.emplace_back(timer_.get_executor());
+      if (watch(socket, wanted.fd)) {
+        socket.async_wait(wanted.events == POLLIN ? Socket::wait_read : Socket::wait_write, woken);
+      } else {
+        needs.time(Clock::now() + kShortagePause);
       }
-      sockets_.emplace_back(timer_.get_executor(), duplicate)
-          .async_wait(wanted.events == POLLIN ? Socket::wait_read : Socket::wait_write, woken);
     }
     needs.time(deadline_.end());
     if (sockets_.empty() || needs.until != Clock::time_point::max()) {
@@ -169,7 +181,12 @@ void launch_any(const Executor& on, Wait wait, const detail::Start<Result...>& s
   const auto pending =
       std::make_shared<Pending<Result...>>(std::move(handler), on->executor, wait.stop);
   if (auto slot = pending->handler.get_cancellation_slot(); slot.is_connected()) {
-    slot.assign([stop = pending->stop](asio::cancellation_type) { stop.request_stop(); });
+    // The weaker types promise a usable channel, which one that is cut inside a message is not.
+    slot.assign([stop = pending->stop](asio::cancellation_type type) mutable {
+      if ((type & asio::cancellation_type::terminal) != asio::cancellation_type::none) {
+        stop.request_stop();
+      }
+    });
   }
   wait.stop = pending->stop.get_token();
   start(

@@ -105,6 +105,9 @@ std::exception_ptr abandon_on_exception(Job& job) {
     throw;
   } catch (const Error& error) {
     return std::make_exception_ptr(job.abandon(error));
+  } catch (const std::bad_alloc&) {
+    job.abandon(Error(ErrorCode::out_of_memory, "out of memory"));
+    return std::current_exception();
   } catch (...) {
     job.abandon(Error(ErrorCode::cancelled, "interrupted"));
     return std::current_exception();

@@ -79,7 +79,7 @@ TEST_F(Tokens, ThrowTheErrorFromAFuture) {
   EXPECT_ERROR(late.get(), timeout);
 }
 
-TEST_F(Tokens, AreCancelledThroughTheirSlot) {
+TEST_F(Tokens, HonourOnlyTerminalCancellation) {
   asio::cancellation_signal signal;
   int calls = 0;
   channel.async_receive(
@@ -87,6 +87,7 @@ TEST_F(Tokens, AreCancelledThroughTheirSlot) {
         EXPECT_ERROR(rethrow(error), cancelled);
         ++calls;
       }));
+  signal.emit(asio::cancellation_type::partial | asio::cancellation_type::total);
   context.poll();
   EXPECT_EQ(calls, 0);
   signal.emit(asio::cancellation_type::terminal);

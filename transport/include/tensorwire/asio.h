@@ -2,7 +2,7 @@
 // that the library was built with.
 //
 // An operation completes with a `std::exception_ptr` first, so `co_await` and `use_future` throw
-// the `Error`. Any type of cancellation is honoured, with the effects that `Channel` describes.
+// the `Error`. Terminal cancellation is honoured, with the effects that `Channel` describes.
 #pragma once
 
 #include <tensorwire/channel.h>
