@@ -52,7 +52,8 @@ int main(int argc, char** argv) {
     run(tw::Group::join(argv[1], std::stoi(argv[2]), std::stoi(argv[3]), registry));
 #ifdef WITH_MPI
   } else if (std::string_view(argv[1]) == "mpi") {
-    MPI_Init(&argc, &argv);
+    int level = 0;
+    MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &level);
     run(tw::mpi::join(MPI_COMM_WORLD, registry));
     MPI_Finalize();
 #endif

@@ -41,6 +41,16 @@ TEST(Mpi, RefusesANullCommunicator) {
   EXPECT_ERROR(mpi::link(MPI_COMM_NULL), invalid_argument, "communicator");
 }
 
+TEST(Mpi, RefusesAThreadThatItsLevelDoesNotAllow) {
+  EXPECT_ERROR(in_background([] { mpi::link(MPI_COMM_SELF); }).get(), invalid_argument,
+               "MPI_THREAD_SERIALIZED");
+  over_mpi(2, [](std::unique_ptr<Link> link) {
+    Group group(std::move(link), standard_registry());
+    EXPECT_ERROR(in_background([&] { group.all_to_all(iota<float>({2})); }).get(), invalid_argument,
+                 "MPI_THREAD_SERIALIZED");
+  });
+}
+
 TEST(Large, APartPast4GiBArrives) {
   over_mpi(2, [](std::unique_ptr<Link> link) {
     Group group(std::move(link), standard_registry());
@@ -57,9 +67,12 @@ TEST(Large, APartPast4GiBArrives) {
 }  // namespace tensorwire::test
 
 int main(int argc, char** argv) {
-  MPI_Init(&argc, &argv);
+  int level = 0;
+  MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &level);
   testing::InitGoogleTest(&argc, argv);
   const int status = RUN_ALL_TESTS();
   MPI_Finalize();
-  return status;
+  const testing::AssertionResult refused = tw::test::throws(
+      [] { tw::mpi::link(MPI_COMM_WORLD); }, tw::ErrorCode::invalid_argument, {"MPI_Finalize"});
+  return refused ? status : 1;
 }

@@ -30,6 +30,24 @@ void check(int code) {
   fail(ErrorCode::io, "MPI: {}", text.data());
 }
 
+// Why this thread may not call MPI now, or null. MPI itself would abort, or corrupt its state.
+const char* hindrance() {
+  int flag = 0;
+  MPI_Initialized(&flag);
+  if (flag == 0) return "call MPI_Init_thread first";
+  MPI_Finalized(&flag);
+  if (flag != 0) return "MPI_Finalize has been called";
+  int level = MPI_THREAD_SINGLE;
+  MPI_Query_thread(&level);
+  MPI_Is_thread_main(&flag);
+  if (flag != 0 || level >= MPI_THREAD_SERIALIZED) return nullptr;
+  return "below MPI_THREAD_SERIALIZED, only the thread that initialised MPI may call it";
+}
+
+void require_callable() {
+  if (const char* why = hindrance()) fail(ErrorCode::invalid_argument, "cannot use MPI: {}", why);
+}
+
 int ask(int (*query)(MPI_Comm, int*), MPI_Comm communicator) {
   int answer = 0;
   check(query(communicator, &answer));
@@ -123,10 +141,8 @@ class MpiLink final : public Link {
     check(MPI_Comm_set_errhandler(communicator_, MPI_ERRORS_RETURN));
   }
   ~MpiLink() override {
-    int finalized = 0;
-    MPI_Finalized(&finalized);
     // After a failure, stray messages would reach the communicator that is next given its place.
-    if (finalized == 0 && !failed_) MPI_Comm_free(&communicator_);
+    if (!failed_ && hindrance() == nullptr) MPI_Comm_free(&communicator_);
   }
 
   void send(int peer, const Message& message, const Registry& registry,
@@ -141,6 +157,7 @@ class MpiLink final : public Link {
   }
 
   void progress(Seconds patience, std::vector<Event>& events) override {
+    require_callable();
     const Clock::time_point end = time_after(patience);
     const auto turn = [&] {
       for (int step = 1; step < size(); ++step) {
@@ -163,6 +180,7 @@ class MpiLink final : public Link {
   void abort(const Buffer& notice) noexcept override {
     failed_ = true;
     try {
+      require_callable();
       for (int peer = 0; peer < size(); ++peer) {
         if (peer != rank()) peers_[peer].outbox.post(communicator_, peer, kNoticeTag, notice);
       }
@@ -274,9 +292,7 @@ class MpiLink final : public Link {
 }  // namespace
 
 std::unique_ptr<Link> link(MPI_Comm communicator, const Wait& wait) {
-  int initialized = 0;
-  MPI_Initialized(&initialized);
-  if (initialized == 0) fail(ErrorCode::invalid_argument, "call MPI_Init before making a link");
+  require_callable();
   if (communicator == MPI_COMM_NULL || ask(MPI_Comm_test_inter, communicator) != 0) {
     fail(ErrorCode::invalid_argument, "a link needs an intracommunicator");
   }

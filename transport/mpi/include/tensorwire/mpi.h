@@ -8,8 +8,9 @@
 
 namespace tensorwire::mpi {
 
-/// Every rank of `communicator` calls this, after `MPI_Init`. The link works on a duplicate, so it
-/// never meets the program's own messages. It calls MPI on the caller's thread.
+/// Every rank of `communicator` calls this. The link works on a duplicate, so it never meets the
+/// program's own messages. It calls MPI on the caller's thread alone, and refuses one that MPI's
+/// thread level does not allow. Ask for at least `MPI_THREAD_FUNNELED`: large copies use workers.
 ///
 /// MPI cannot take back a transfer. After a failure in which a peer did not answer, tensors that
 /// own their memory are kept alive, and borrowed memory must stay valid until `MPI_Finalize`.
