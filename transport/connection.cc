@@ -186,6 +186,15 @@ void send(Connection& connection, const Message& message, const EncodeOptions& o
   run_blocking(job, deadline);
 }
 
+void send_last_word(Connection& connection, const Message& message) noexcept {
+  try {
+    const Wait at_once{Seconds::zero()};
+    Deadline deadline(at_once);
+    send(connection, message, {}, deadline);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the peer has gone.
+  }
+}
+
 Message receive(Connection& connection, const DecodeOptions& options, Deadline& deadline) {
   ReceiveJob job(connection, connection.registry(), options);
   run_blocking(job, deadline);

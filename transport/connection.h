@@ -113,6 +113,8 @@ class ReceiveJob : public Job {
 
 void send(Connection& connection, const Message& message, const EncodeOptions& options,
           Deadline& deadline);
+/// Sends a small message if that needs no waiting, and otherwise gives up silently.
+void send_last_word(Connection& connection, const Message& message) noexcept;
 Message receive(Connection& connection, const DecodeOptions& options, Deadline& deadline);
 
 }  // namespace tensorwire::transport

@@ -149,15 +149,8 @@ class Meeting {
   }
 
   static void turn_away(Connection& connection, const Error& reason) {
-    const Wait at_once{Seconds::zero()};
-    Deadline deadline(at_once);
-    try {
-      send(connection,
-           message_with(
-               {{"refused", reason.what()}, {"code", std::string(to_string(reason.code()))}}),
-           {}, deadline);
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it has gone, and needs no reason.
-    }
+    send_last_word(connection, message_with({{"refused", reason.what()},
+                                             {"code", std::string(to_string(reason.code()))}}));
   }
 
   // Each rank calls the lower ones, so none on another machine may follow one on loopback.

@@ -80,13 +80,7 @@ class SocketLink final : public Link {
     message.set_payload(notice);
     // All are told before any connection ends, so that none mistakes the end for the cause.
     for (Peer& peer : peers_) {
-      if (!peer.pair.notices) continue;
-      try {
-        const Wait at_once{Seconds::zero()};
-        Deadline deadline(at_once);
-        transport::send(*peer.pair.notices, message, {}, deadline);
-      } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): that peer has gone.
-      }
+      if (peer.pair.notices) send_last_word(*peer.pair.notices, message);
     }
     for (Peer& peer : peers_) {
       peer.sending.cancel();
