@@ -78,8 +78,9 @@ BufferChain to_chain(const ByteBuffer& buffer) {
 
 ByteBuffer serialize(const MessageLite& proto) {
   const size_t size = protobuf::serialized_size(proto);
-  const Slice slice = size < kPooledBytes ? Slice(size) : to_slice(Buffer::allocate(size));
-  proto.SerializeWithCachedSizesToArray(const_cast<uint8_t*>(slice.begin()));
+  if (size >= kPooledBytes) return of_slice(to_slice(protobuf::serialize_flat(proto, size)));
+  const Slice slice(size);
+  static_cast<void>(proto.SerializeWithCachedSizesToArray(const_cast<uint8_t*>(slice.begin())));
   return of_slice(slice);
 }
 

@@ -19,6 +19,9 @@ inline size_t serialized_size(const google::protobuf::MessageLite& proto) {
   return size;
 }
 
+/// `size` is what `serialized_size` has just returned.
+TENSORWIRE_API Buffer serialize_flat(const google::protobuf::MessageLite& proto, size_t size);
+
 /// `parsed` is the result of a partial parse of `size` bytes.
 inline void require_parsed(bool parsed, const google::protobuf::MessageLite& proto, size_t size) {
   if (!parsed) fail(ErrorCode::bad_data, "{} bytes are no valid {}", size, proto.GetTypeName());

@@ -62,6 +62,19 @@ TEST(GrpcBuffers, ProtobufMessagesSurviveAnySlicing) {
   }
 }
 
+TEST(GrpcBuffers, FieldsOfAnySizeAreSerializedAsProtobufDoes) {
+  for (const size_t size : {131'000, 262'130, 262'144, 262'160, 524'288, 3'000'001}) {
+    v1::Message proto;
+    proto.set_payload(iota<uint8_t>({static_cast<int64_t>(size)}).bytes().data(), size);
+    for (const size_t length : {size_t{5}, size, size_t{200}, size / 2}) {
+      proto.add_tensors()->set_data(proto.payload().substr(size - length));
+    }
+    EXPECT_TRUE(text_of(grpc::serialize(proto)) == proto.SerializeAsString()) << size;
+    proto.clear_tensors();
+    EXPECT_TRUE(text_of(grpc::serialize(proto)) == proto.SerializeAsString()) << size;
+  }
+}
+
 TEST(GrpcBuffers, RefusesWhatIsNoMessage) {
   echo::Lines proto;
   EXPECT_ERROR(grpc::parse(ByteBuffer(), proto), invalid_argument, "no message");
