@@ -169,8 +169,9 @@ bool ReceiveJob::step(Needs& needs) {
 Error ReceiveJob::abandon(const Error& cause) {
   uint64_t arrived = 0;
   if (std::exchange(started_, false)) {
-    arrived = connection_.receiver_.size();
-    connection_.receiver_.reset();
+    Receiver& receiver = connection_.receiver_;
+    if (!receiver.can_go_on_after(cause)) arrived = receiver.size();
+    receiver.reset();
   }
   const bool cut = arrived != 0 && cause.code() == ErrorCode::closed;
   return connection_.report(

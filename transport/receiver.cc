@@ -24,9 +24,9 @@ void Receiver::start(const Registry& registry, const DecodeOptions& options) {
 
 Buffer Receiver::allocate(size_t size, bool is_part) {
   reader_->decoder.charge(size);
-  // Memory that is already resident goes only to a peer that has sent as much. Any other gets
-  // pages that cost nothing until its bytes arrive.
-  if (size >= kPooledBytes && size > lifetime_bytes_) return allocate_untouched(size);
+  // Pooled memory is quick because it is resident, so peers that go silent must not hold much of
+  // it. Past the advance, they get pages that cost nothing until their bytes arrive.
+  if (size >= kPooledBytes && !share_.try_advance(size)) return allocate_untouched(size);
   if (size >= kSeparateBytes || (is_part && separate_parts_)) return Buffer::allocate(size);
 
   size_t offset = block_used_ + ((input_.size() - block_used_) % Buffer::kAlignment);
@@ -39,11 +39,20 @@ Buffer Receiver::allocate(size_t size, bool is_part) {
   return block_.slice(offset, size);
 }
 
+Buffer Receiver::destination(uint32_t part) {
+  try {
+    return reader_->decoder.destination(part);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::missing_codec) throw;
+    return {};  // `finish` reports it, once the message has been read.
+  }
+}
+
 std::span<std::byte> Receiver::space() {
   if (piece_.empty()) {
     const wire::Parser& parser = reader_->parser;
     const uint32_t part = parser.awaited_part();
-    if (part != kNoPart) piece_ = reader_->decoder.destination(part);
+    if (part != kNoPart) piece_ = destination(part);
     piece_is_ours_ = piece_.empty();
     if (piece_is_ours_) {
       const size_t size =
@@ -55,11 +64,11 @@ std::span<std::byte> Receiver::space() {
 }
 
 void Receiver::commit(size_t size) {
-  lifetime_bytes_ += size;
   filled_ += size;
-  if (piece_is_ours_ || options_.allocator) charge_shared(size);
+  if (piece_is_ours_ || options_.allocator) share_.charge(size);
   if (filled_ < piece_.size()) return;
   filled_ = 0;
+  share_.repay_advance();
   chain_.append(std::exchange(piece_, {}));
   input_.extend(chain_);
   whole_ = reader_->parser.advance(input_, options_.limits);
@@ -77,22 +86,9 @@ size_t Receiver::feed(std::span<const std::byte> bytes) {
   return fed;
 }
 
-void Receiver::charge_shared(uint64_t bytes) {
-  if (!budget_) return;
-  uint64_t spent = budget_->spent.load(std::memory_order_relaxed);
-  do {
-    if (bytes > budget_->limit - spent) {
-      fail(ErrorCode::limit_exceeded,
-           "the listener's unfinished messages would pass max_shared_allocation of {}",
-           budget_->limit);
-    }
-  } while (!budget_->spent.compare_exchange_weak(spent, spent + bytes, std::memory_order_relaxed));
-  charged_ += bytes;
-}
-
 Message Receiver::finish() {
   for (const PartRecord& part : reader_->parser.contents().description.parts) {
-    if (part.chain != 0) charge_shared(part.size);
+    if (part.chain != 0) share_.charge(part.size);
   }
   Message message = reader_->parser.decode(input_, reader_->decoder, options_.limits);
   reset();
@@ -105,7 +101,7 @@ void Receiver::reset() {
     reader_->decoder.forget();
     if (!reader_->parser.reset() || !small_decoder) reader_ = nullptr;
   }
-  if (charged_ != 0) budget_->spent -= std::exchange(charged_, 0);
+  share_.release();
   options_.allocator = nullptr;
   options_.only = nullptr;
   chain_ = {};

@@ -2,25 +2,19 @@
 
 #include <tensorwire/registry.h>
 
-#include <atomic>
 #include <memory>
 #include <span>
 
 #include "backends/wire/parser.h"
+#include "transport/budget.h"
 
 namespace tensorwire::transport {
-
-/// The memory that several receivers may hold for unfinished messages.
-struct SharedBudget {
-  uint64_t limit;
-  std::atomic<uint64_t> spent = 0;
-};
 
 /// Turns wire bytes into one message after another. It does no I/O: it says where the next bytes
 /// belong, which for an array is its final memory.
 class TENSORWIRE_API Receiver {
  public:
-  explicit Receiver(std::shared_ptr<SharedBudget> budget = {}) : budget_(std::move(budget)) {}
+  explicit Receiver(std::shared_ptr<SharedBudget> budget = {}) : share_(std::move(budget)) {}
   Receiver(const Receiver&) = delete;
   Receiver& operator=(const Receiver&) = delete;
   ~Receiver() { reset(); }
@@ -46,6 +40,12 @@ class TENSORWIRE_API Receiver {
 
   /// Verifies and decodes a whole message.
   Message finish();
+  /// Whether `finish` failed only for want of a base or a plugin. The next message can then be
+  /// read after `reset`, so the sender may be asked for another form.
+  bool can_go_on_after(const Error& error) const {
+    return whole_ &&
+           (error.code() == ErrorCode::wrong_base || error.code() == ErrorCode::missing_codec);
+  }
   void reset();
 
  private:
@@ -55,10 +55,9 @@ class TENSORWIRE_API Receiver {
   };
 
   Buffer allocate(size_t size, bool is_part);
-  void charge_shared(uint64_t bytes);
+  Buffer destination(uint32_t part);
 
-  std::shared_ptr<SharedBudget> budget_;
-  uint64_t lifetime_bytes_ = 0;
+  BudgetShare share_;
   std::unique_ptr<Reader> reader_;
 
   DecodeOptions options_;
@@ -66,7 +65,6 @@ class TENSORWIRE_API Receiver {
   BufferChain chain_;
   ChainReader input_;
   bool whole_ = false;
-  uint64_t charged_ = 0;
 
   Buffer piece_;  // What the parser needs next, once `space` has found memory for it.
   size_t filled_ = 0;

@@ -127,7 +127,15 @@ TEST_P(Channels, PatchABaseInPlace) {
   next.at("w").mutable_values<uint8_t>()[2'000'000] ^= 1;
   EXPECT_TRUE(same(carry(next, {.base = &old}, {.into = &held, .base = &held}), next));
   EXPECT_TRUE(same(held.at("w"), next.at("w")));
-  EXPECT_ERROR(carry(next, {.base = &old}), wrong_base, "'w'");
+}
+
+TEST_P(Channels, StayOpenAfterAWrongBase) {
+  const Message base = message_of({{"w", pattern(3 * kMiB)}});
+  const Message other = message_of({{"w", pattern(3 * kMiB, 1)}});
+  EXPECT_ERROR(carry(base, {.base = &base}), wrong_base, "'w'");
+  EXPECT_ERROR(carry(base, {.base = &base}, {.into = &other, .base = &other}), wrong_base, "'w'");
+  EXPECT_TRUE(same(other.at("w"), pattern(3 * kMiB, 1)));
+  EXPECT_TRUE(same(carry(base), base));
 }
 
 TEST_P(Channels, RefuseABroadcastTarget) {
@@ -333,6 +341,18 @@ TEST(Channel, EndsAPendingReceiveWhileItLingers) {
     ends.far.send({});
     EXPECT_TRUE(same(ends.far.receive({}, kPatient).at("w"), sent));
   }
+}
+
+TEST(Channel, StaysOpenAfterAMissingCodec) {
+  Listener listener(":0", Registry::Builder().build());
+  auto [near, far] = connect_to(listener);
+  const Message message = message_of({{"w", pattern(5000)}});
+  Message plain;
+  plain.set_payload("next");
+  for (const Message& each : {message, message, plain}) near.send(each);
+  EXPECT_ERROR(far.receive({}, kPatient), missing_codec, "'dense'");
+  EXPECT_ERROR(far.receive({.into = &message}, kPatient), missing_codec, "'dense'");
+  EXPECT_TRUE(same(far.receive({}, kPatient), plain));
 }
 
 TEST(Channel, AdoptsASocket) {

@@ -7,6 +7,7 @@
 
 #include "backends/protobuf/component/checks.h"
 #include "core/pool.h"
+#include "transport/grpc/received.h"
 #include "transport/grpc/status.h"
 
 namespace tensorwire::grpc {
@@ -39,6 +40,14 @@ void require_valid(const ByteBuffer& buffer) {
   if (!buffer.Valid()) fail(ErrorCode::invalid_argument, "the gRPC buffer holds no message");
 }
 
+// Protobuf's streams, gRPC's among them, count in `int`.
+size_t checked_length(const ByteBuffer& buffer) {
+  require_valid(buffer);
+  const size_t size = buffer.Length();
+  protobuf::require_size(size);
+  return size;
+}
+
 // Calls `visit(data, size)` for each slice. Unlike `Dump`, it allocates and counts nothing.
 template <class Visit>
 void for_each_slice(const ByteBuffer& buffer, Visit visit) {
@@ -47,6 +56,25 @@ void for_each_slice(const ByteBuffer& buffer, Visit visit) {
   for (int size = 0; reader.Next(&data, &size);) {
     visit(static_cast<const char*>(data), static_cast<size_t>(size));
   }
+}
+
+BufferChain borrow_slices(const ByteBuffer& buffer) {
+  checked_length(buffer);
+  BufferChain chain;
+  for_each_slice(buffer,
+                 [&](const char* data, size_t size) { chain.append(Buffer::borrow(data, size)); });
+  return chain;
+}
+
+Message decode_copies(const BufferChain& bytes, const Registry& registry,
+                      const DecodeOptions& options, transport::BudgetShare& share) {
+  DecodeOptions copying = options;
+  copying.copy = true;
+  copying.allocator = [&](std::string_view name, size_t size) {
+    share.charge(size);
+    return options.allocator ? options.allocator(name, size) : Buffer::allocate(size);
+  };
+  return protobuf::decode(bytes, registry, copying);
 }
 
 // Field 0 and wire type 7: neither exists. The reason follows.
@@ -59,7 +87,27 @@ const Registry& standard_registry() {
 
 }  // namespace
 
+const std::shared_ptr<transport::SharedBudget>& shared_budget() {
+  // Never destroyed, since gRPC's threads may outlive static destructors.
+  static const auto* const budget = new std::shared_ptr<transport::SharedBudget>(
+      new transport::SharedBudget{default_allocation_budget()});
+  return *budget;
+}
+
+void set_max_shared_allocation(uint64_t bytes) { shared_budget()->limit = bytes; }
+
+Message decode_received(const ByteBuffer& buffer, const Registry& registry,
+                        const DecodeOptions& options, transport::BudgetShare& share) {
+  return decode_copies(borrow_slices(buffer), registry, options, share);
+}
+
 ByteBuffer to_byte_buffer(const BufferChain& chain) {
+  if (chain.size() < kSharedBytes) {
+    const Slice whole(chain.size());
+    chain.copy_to(
+        std::as_writable_bytes(std::span(const_cast<uint8_t*>(whole.begin()), whole.size())));
+    return of_slice(whole);
+  }
   boost::container::small_vector<Slice, 4> slices;
   for (const Buffer& slice : chain.slices()) slices.push_back(to_slice(slice));
   return {slices.data(), slices.size()};
@@ -100,9 +148,7 @@ ByteBuffer serialize(std::string&& bytes) {
 }
 
 void parse(const ByteBuffer& buffer, MessageLite& proto) {
-  require_valid(buffer);
-  const size_t size = buffer.Length();
-  protobuf::require_size(size);
+  const size_t size = checked_length(buffer);
   ::grpc::ProtoBufferReader reader(const_cast<ByteBuffer*>(&buffer));
   const void* first = "";
   int first_size = 0;
@@ -115,9 +161,7 @@ void parse(const ByteBuffer& buffer, MessageLite& proto) {
 }
 
 void parse(const ByteBuffer& buffer, std::string& bytes) {
-  require_valid(buffer);
-  const size_t total = buffer.Length();
-  protobuf::require_size(total);
+  const size_t total = checked_length(buffer);
   bytes.clear();
   bytes.reserve(total);
   for_each_slice(buffer, [&](const char* data, size_t size) { bytes.append(data, size); });
@@ -151,7 +195,7 @@ Status Traits::Serialize(const tensorwire::Message& message, ByteBuffer* buffer,
 Status Traits::Deserialize(ByteBuffer* buffer, tensorwire::Message* message) {
   using namespace tensorwire::grpc;
   const Status status = guarded([&] {
-    const tensorwire::BufferChain bytes = to_chain(*buffer);
+    const tensorwire::BufferChain bytes = borrow_slices(*buffer);
     if (bytes.size() >= 2 && bytes.slices()[0].text()[0] == kFailureMark) {
       constexpr size_t kLongestReason = 1024;
       const std::string reason =
@@ -159,7 +203,8 @@ Status Traits::Deserialize(ByteBuffer* buffer, tensorwire::Message* message) {
       return Status(StatusCode::INTERNAL,
                     "the peer could not encode its message: " + tensorwire::printable(reason));
     }
-    *message = tensorwire::protobuf::decode(bytes, standard_registry());
+    tensorwire::transport::BudgetShare share(shared_budget());
+    *message = decode_copies(bytes, standard_registry(), {}, share);
     return Status::OK;
   });
   buffer->Clear();  // gRPC leaves that to the traits.

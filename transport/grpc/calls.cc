@@ -6,6 +6,8 @@
 #include <algorithm>
 
 #include "core/fail.h"
+#include "core/output.h"
+#include "transport/grpc/received.h"
 #include "transport/grpc/status.h"
 
 namespace tensorwire::grpc {
@@ -42,8 +44,13 @@ void Service::add_unary(std::string name, Registry registry, UnaryHandler handle
               decoding = std::move(decoding)](Service* /*service*/, ServerContext* context,
                                               const ByteBuffer* request, ByteBuffer* response) {
     return guarded([&] {
+      transport::BudgetShare share(shared_budget());  // For as long as the handler has the request.
+      const Message asked = decode_received(*request, registry, decoding, share);
+      // A caller in this process that has given up may have changed its tensors during the copy.
+      if (request->Length() >= Output::kSharedBytes && context->IsCancelled())
+        return Status::CANCELLED;
       Message answer;
-      const Status status = handler(*context, decode(*request, registry, decoding), answer);
+      const Status status = handler(*context, asked, answer);
       if (status.ok()) encode(answer, registry, encoding).Swap(response);
       return status;
     });
@@ -85,7 +92,8 @@ Status Method::call(::grpc::ClientContext& context, const Message& request, Mess
         const Status status =
             ::grpc::internal::BlockingUnaryCall(state_->channel.get(), state_->unary, &context,
                                                 encode(request, registry, encoding), &answer);
-        if (status.ok()) response = decode(answer, registry, decoding);
+        transport::BudgetShare share(shared_budget());
+        if (status.ok()) response = decode_received(answer, registry, decoding, share);
         return status;
       },
       to_local_status);

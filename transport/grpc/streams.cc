@@ -4,6 +4,7 @@
 
 #include "backends/protobuf/encoding.h"
 #include "backends/protobuf/schema.h"
+#include "transport/grpc/received.h"
 #include "transport/grpc/status.h"
 #include "transport/receiver.h"
 
@@ -62,9 +63,26 @@ Chunk Splitter::next() {
 struct Joiner::State {
   Registry registry;
   DecodeOptions options;
-  transport::Receiver receiver{};
+  transport::Receiver receiver{shared_budget()};
   bool in_message = false;
   bool failed = false;
+
+  std::optional<Message> add(const Chunk& chunk) {
+    if (!std::exchange(in_message, true)) receiver.start(registry, options);
+    for (const Buffer& slice : chunk.data.slices()) {
+      if (receiver.feed(slice.bytes()) != slice.size()) {
+        fail(ErrorCode::bad_data, "the message ends at byte {}, and its chunks go on",
+             receiver.size());
+      }
+    }
+    if (!chunk.last) return std::nullopt;
+    if (!receiver.whole()) {
+      fail(ErrorCode::truncated, "the last chunk ends at byte {}, inside its message",
+           receiver.size());
+    }
+    in_message = false;
+    return receiver.finish();
+  }
 };
 
 Joiner::Joiner(Registry registry, DecodeOptions options)
@@ -75,29 +93,20 @@ Joiner& Joiner::operator=(Joiner&&) noexcept = default;
 Joiner::~Joiner() = default;
 
 std::optional<Message> Joiner::add(const Chunk& chunk) {
-  auto& [registry, options, receiver, in_message, failed] = *state_;
-  if (std::exchange(failed, true)) fail(ErrorCode::closed, "an earlier chunk was refused");
-  if (!std::exchange(in_message, true)) receiver.start(registry, options);
-  for (const Buffer& slice : chunk.data.slices()) {
-    if (receiver.feed(slice.bytes()) != slice.size()) {
-      fail(ErrorCode::bad_data, "the message ends at byte {}, and its chunks go on",
-           receiver.size());
-    }
+  if (std::exchange(state_->failed, true)) fail(ErrorCode::closed, "an earlier chunk was refused");
+  try {
+    std::optional<Message> message = state_->add(chunk);
+    state_->failed = false;
+    return message;
+  } catch (const Error& error) {
+    state_->failed = !state_->receiver.can_go_on_after(error);
+    state_->receiver.reset();
+    throw;
   }
-  std::optional<Message> message;
-  if (chunk.last) {
-    if (!receiver.whole()) {
-      fail(ErrorCode::truncated, "the last chunk ends at byte {}, inside its message",
-           receiver.size());
-    }
-    message = receiver.finish();
-    in_message = false;
-  }
-  failed = false;
-  return message;
 }
 
 void Joiner::finish() const {
+  if (state_->failed) fail(ErrorCode::closed, "an earlier chunk was refused");
   if (!state_->in_message) return;
   fail(ErrorCode::truncated, "the gRPC stream ended after {} bytes of a message",
        state_->receiver.size());

@@ -161,17 +161,25 @@ TEST(GrpcBuffers, AStatusNamesNoLocalFolder) {
   }
 }
 
-TEST(GrpcChunks, AHeaderAloneTakesNoPooledMemory) {
+TEST(GrpcChunks, HeadersAloneTakeAQuarterOfTheBudgetFromThePool) {
   constexpr int64_t kSize = 33'000'000;
   const Message message = message_of({{"w", Tensor::zeros(DType::uint8, {kSize})}});
-  grpc::Chunk first = grpc::Splitter(message, standard_registry()).next();
-  release_idle_memory();
-  // The mark tells this block from one that is new from the system.
-  Buffer::allocate(kSize).mutable_data()[kSize / 2] = std::byte{1};
-
-  grpc::Joiner joiner(standard_registry());
-  EXPECT_FALSE(joiner.add({first.data.cut(4096), false}));
-  EXPECT_EQ(Buffer::allocate(kSize).data()[kSize / 2], std::byte{1});
+  const grpc::Chunk header{grpc::Splitter(message, standard_registry()).next().data.cut(4096)};
+  const auto takes_pooled_block = [&](grpc::Joiner& joiner) {
+    release_idle_memory();
+    // The mark tells this block from one that is new from the system.
+    Buffer::allocate(kSize).mutable_data()[kSize / 2] = std::byte{1};
+    EXPECT_FALSE(joiner.add(header));
+    return Buffer::allocate(kSize).data()[kSize / 2] != std::byte{1};
+  };
+  grpc::set_max_shared_allocation(4 * kSize);
+  grpc::Joiner first(standard_registry());
+  grpc::Joiner second(standard_registry());
+  EXPECT_TRUE(takes_pooled_block(first));
+  EXPECT_FALSE(takes_pooled_block(second));
+  first = grpc::Joiner(standard_registry());
+  EXPECT_TRUE(takes_pooled_block(first));
+  grpc::set_max_shared_allocation(default_allocation_budget());
 }
 
 }  // namespace

@@ -63,7 +63,10 @@ class GrpcCalls : public testing::Test {
     });
   }
 
-  ~GrpcCalls() override { kill_server(); }
+  ~GrpcCalls() override {
+    kill_server();
+    grpc::set_max_shared_allocation(default_allocation_budget());
+  }
 
   // It is refused unread.
   static Tensor huge() { return Tensor::uninitialized(DType::uint8, {int64_t{1} << 31}); }
@@ -225,6 +228,62 @@ TEST_F(GrpcCalls, TensorsMayChangeOnceWritten) {
   }
 }
 
+TEST_F(GrpcCalls, AnInProcessCallSharesNoMemoryWithTheSender) {
+  start(service);
+  channel = server->InProcessChannel({});
+  const Tensor tensor = iota<int32_t>({100'000});
+  Message response;
+  ASSERT_TRUE(call(message_of({{"t", tensor}}), response).ok());
+  std::ranges::fill(tensor.mutable_values<int32_t>(), -1);
+  EXPECT_TRUE(same(response.at("t"), iota<int32_t>({100'000})));
+}
+
+TEST_F(GrpcCalls, ARequestThatChangedAfterItsCallEndedReachesNoHandler) {
+  std::promise<void> changed;
+  bool handled = false;
+  DecodeOptions decoding;
+  decoding.allocator = [&](std::string_view, size_t size) {
+    context.TryCancel();
+    changed.get_future().wait();
+    return Buffer::allocate(size);
+  };
+  const auto handler = [&](ServerContext&, const Message&, Message&) {
+    handled = true;
+    return Status::OK;
+  };
+  service.add_unary("/echo.Echo/Late", standard_registry(), handler, {}, decoding);
+  start(service);
+  const Tensor tensor = iota<int32_t>({100'000});
+  Message response;
+  const Status status =
+      grpc::Method(server->InProcessChannel({}), "/echo.Echo/Late")
+          .call(context, message_of({{"t", tensor}}), response, standard_registry());
+  EXPECT_EQ(status.error_code(), StatusCode::CANCELLED);
+  std::ranges::fill(tensor.mutable_values<int32_t>(), -1);
+  changed.set_value();
+  server->Shutdown();
+  EXPECT_FALSE(handled);
+}
+
+TEST_F(GrpcCalls, CallsShareOneBudget) {
+  start(service);
+  constexpr int64_t kSize = 600'000;
+  constexpr size_t kHeld = 1000;
+  const Message message = message_of({{"t", Tensor::zeros(DType::uint8, {kSize})}});
+  grpc::Joiner unfinished(standard_registry());
+  unfinished.add({grpc::Splitter(message, standard_registry()).next().data.cut(kHeld)});
+  Message response;
+  grpc::set_max_shared_allocation(kHeld + kSize);
+  EXPECT_TRUE(call(message, response).ok());
+  grpc::set_max_shared_allocation(kHeld + kSize - 1);
+  EXPECT_EQ(call(message, response).error_code(), StatusCode::RESOURCE_EXHAUSTED);
+  EXPECT_ERROR(grpc::Joiner(standard_registry())
+                   .add(grpc::Splitter(message, standard_registry(), {.compress = true}).next()),
+               limit_exceeded, "max_shared_allocation");
+  unfinished = grpc::Joiner(standard_registry());
+  EXPECT_TRUE(call(message, response).ok());
+}
+
 TEST_F(GrpcCalls, ACancelledStreamGivesNoPartialMessage) {
   start(service);
   const auto stream = open();
@@ -273,6 +332,26 @@ TEST(GrpcChunks, DamagedOrMisplacedChunksAreRefused) {
   grpc::Joiner joiner(standard_registry());
   EXPECT_ERROR(joiner.add({bytes, true}), checksum_mismatch, "'t'");
   EXPECT_ERROR(joiner.add({}), closed, "earlier chunk");
+}
+
+TEST(GrpcChunks, AStreamThatEndsAtAnyOffsetGivesNoMessage) {
+  const Buffer bytes =
+      grpc::Splitter(RandomTensors(2).message(), standard_registry()).next().data.flatten();
+  for (size_t size = 0; size < bytes.size(); ++size) {
+    grpc::Joiner joiner(standard_registry());
+    ASSERT_FALSE(joiner.add({bytes.slice(0, size)})) << size;
+    EXPECT_ERROR(joiner.finish(), truncated);
+    EXPECT_ERROR(joiner.add({{}, true}), truncated);
+  }
+}
+
+TEST(GrpcChunks, AStreamGoesOnAfterAWrongBase) {
+  const Message message = message_of({{"t", iota<float>({1000})}});
+  grpc::Joiner joiner(standard_registry());
+  EXPECT_ERROR(joiner.add(grpc::Splitter(message, standard_registry(), {.base = &message}).next()),
+               wrong_base);
+  EXPECT_TRUE(
+      same(joiner.add(grpc::Splitter(message, standard_registry()).next()).value(), message));
 }
 
 using GrpcLarge = GrpcCalls;

@@ -74,8 +74,9 @@ using Executor = std::shared_ptr<const transport::AsioExecutor>;
 /// One end of a connection. Any thread may call it; sends go in the order of their calls, and so
 /// do receives.
 ///
-/// The first failure closes the channel, and every pending and later operation fails with it. Only
-/// an operation that fails before the first byte of its message leaves the channel open.
+/// The first failure closes the channel, and every pending and later operation fails with it. It
+/// stays open only if an operation fails before the first byte of its message, or if a whole
+/// message is dropped with `wrong_base` or `missing_codec`.
 class TENSORWIRE_API Channel {
  public:
   /// No channel: every operation fails with `closed`.

@@ -11,6 +11,7 @@
 #include <tensorwire/options.h>
 #include <tensorwire/registry.h>
 
+#include <cstdint>
 #include <memory>
 #include <string>
 
@@ -42,8 +43,13 @@ TENSORWIRE_API void parse(const ::grpc::ByteBuffer& buffer, std::string& bytes);
 TENSORWIRE_API ::grpc::ByteBuffer encode(const Message& message, const Registry& registry,
                                          const EncodeOptions& options = {});
 /// An array that lies aligned within one slice is a read-only view of it, and others are copied.
+/// On an in-process channel such a view is the sender's tensor: give `copy` to keep it.
 TENSORWIRE_API Message decode(const ::grpc::ByteBuffer& buffer, const Registry& registry,
                               const DecodeOptions& options = {});
+
+/// Bounds what this process holds, over all calls, for the messages that `Service`, `Method`,
+/// `Joiner` and the traits are receiving. It starts as `default_allocation_budget()`.
+TENSORWIRE_API void set_max_shared_allocation(uint64_t bytes);
 
 /// What to tell the peer. It does not name this machine's files or folders.
 TENSORWIRE_API ::grpc::Status to_status(const Error& error);

@@ -24,6 +24,7 @@ using ClientStream = ::grpc::ClientReaderWriter<Chunk, Chunk>;
 
 /// Add its methods, then pass it to `ServerBuilder::RegisterService`, beside any other services.
 /// Handlers run on gRPC's threads, several at once. An `Error` from one becomes the call's status.
+/// A unary response is sent after its handler has returned, so clone a tensor that will change.
 class TENSORWIRE_API Service : public ::grpc::Service {
  public:
   using UnaryHandler = std::function<::grpc::Status(::grpc::ServerContext&, const Message& request,

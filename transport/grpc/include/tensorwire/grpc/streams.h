@@ -37,7 +37,7 @@ class TENSORWIRE_API Splitter {
 };
 
 /// Turns chunks back into one message after another. Each array is copied once, as it arrives, into
-/// its final memory. After an error, the stream cannot go on.
+/// its final memory. After any error but `wrong_base` and `missing_codec`, the stream cannot go on.
 class TENSORWIRE_API Joiner {
  public:
   /// What the options point to must outlive it.
