@@ -67,7 +67,10 @@ auto raw_socket(size_t size) {
   }
   const int far = accept(listener, nullptr, nullptr);
   constexpr int kOn = 1;
-  for (const int end : {near, far}) setsockopt(end, IPPROTO_TCP, TCP_NODELAY, &kOn, sizeof kOn);
+  for (const int end : {near, far}) {  // As a channel sets them.
+    setsockopt(end, IPPROTO_TCP, TCP_NODELAY, &kOn, sizeof kOn);
+    setsockopt(end, IPPROTO_TCP, TCP_CONGESTION, "reno", 4);
+  }
   const auto text = [](const tw::Tensor& tensor) {
     return reinterpret_cast<char*>(tensor.bytes().mutable_data());
   };

@@ -10,6 +10,8 @@ using namespace transport;
 
 // How long a peer's notice may lag behind the end of its other connection.
 constexpr auto kNoticeDelay = std::chrono::milliseconds(500);
+// The sockets for notices are most of those that wait, and are polled only this often.
+constexpr auto kNoticeInterval = std::chrono::milliseconds(2);
 
 // A job, and what it last said that it needs.
 template <class Work>
@@ -147,10 +149,17 @@ class SocketLink final : public Link {
       needs.sockets.push_back(transfer.awaited);
       flags_.push_back(&transfer.ready);
     };
+    const Clock::time_point now = Clock::now();
+    const bool listening = now >= next_listening_;
+    if (listening) {
+      next_listening_ = now + kNoticeInterval;
+    } else {
+      needs.time(next_listening_);
+    }
     for (Peer& peer : peers_) {
       watch(peer.sending);
       watch(peer.receiving);
-      watch(peer.notice);
+      if (listening) watch(peer.notice);
     }
     needs.await(end);
     for (size_t index = 0; index < flags_.size(); ++index) {
@@ -160,6 +169,7 @@ class SocketLink final : public Link {
 
   DecodeOptions notice_options_;
   std::vector<Peer> peers_;
+  Clock::time_point next_listening_ = {};
   std::vector<bool*> flags_;  // One for each socket that is polled.
 };
 

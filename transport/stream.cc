@@ -10,6 +10,7 @@
 #include <system_error>
 
 #include "core/fail.h"
+#include "transport/address.h"
 #include "transport/linger.h"
 
 namespace tensorwire::transport {
@@ -42,6 +43,11 @@ Stream::Stream(Descriptor socket) : socket_(std::move(socket)), forks_(fork_coun
   constexpr int kOn = 1;
   setsockopt(socket_.get(), IPPROTO_TCP, TCP_NODELAY, &kOn, sizeof kOn);
   setsockopt(socket_.get(), SOL_SOCKET, SO_KEEPALIVE, &kOn, sizeof kOn);
+  // Loopback has no congestion, and a system default that paces, such as BBR, only slows it.
+  if (Endpoint::remote(socket_.get()).is_private()) {
+    constexpr std::string_view kUnpaced = "reno";
+    setsockopt(socket_.get(), IPPROTO_TCP, TCP_CONGESTION, kUnpaced.data(), kUnpaced.size());
+  }
 }
 
 // After a fork, another process may go on using the connection.
