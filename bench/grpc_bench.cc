@@ -168,7 +168,11 @@ int main(int argc, char** argv) {
   add_call_cases("1 KiB", 1 << 10, loopback);
   add_call_cases("1 MiB", 1 << 20, loopback);
   add_call_cases("64 MiB", 64 << 20, loopback);
-  const int status = bench::run(argc, argv);
+  // A call is mostly threads waking, whose cost drifts by more than the two sides differ.
+  std::string interleave = "--benchmark_enable_random_interleaving";
+  std::vector<char*> arguments(argv, argv + argc);
+  arguments.insert(arguments.begin() + 1, interleave.data());
+  const int status = bench::run(argc + 1, arguments.data());
   benchmark::ClearRegisteredBenchmarks();  // They hold channels, which must go before gRPC does.
   return status;
 }

@@ -4,6 +4,7 @@ from bench.environments import python_peer
 from bench.harness import ROOT, Comparison, Program, built
 
 SOCKETS = built("transport")
+RANKS = built("ranks")
 GLOO = python_peer("bench.peers.gloo")
 
 
@@ -39,6 +40,14 @@ def over_mpi(size: str) -> Comparison:
     )
 
 
+def growth(link: str, part: str) -> Comparison:
+    """Ten times the ranks may cost each rank fifteen times the time."""
+    case = f"{link}/{part}"
+    work = f"Growth: 30 ranks on {link}, parts of {part}"
+    few = {"3 ranks, a hundred times": RANKS(f"{case}/3")}
+    return Comparison(24, work, RANKS(f"{case}/30"), few, 0.67)
+
+
 LARGE = "all-to-all/64 MiB"
 OPEN_MPI = {"Open MPI over TCP": MPI_TCP(f"{LARGE}/raw")}
 
@@ -54,4 +63,5 @@ COMPARISONS = [
     ),
     over_mpi("1 MiB"),
     over_mpi("64 MiB"),
+    *(growth(link, part) for link in ("threads", "sockets") for part in ("1 KiB", "64 KiB")),
 ]
