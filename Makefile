@@ -124,6 +124,12 @@ sweep: build
 	PYTHONPATH=build/release/python $(call python_with,huggingface_hub isal pyarrow safetensors scipy tenso) \
 	  -m bench.sweep --seed $(SEED)
 
+# 200 clients on loopback, for SECONDS.
+.PHONY: soak
+soak: build/release/build.ninja
+	cmake --build build/release -j $(JOBS) --target soak_test
+	SOAK_SECONDS=$(or $(SECONDS),300) SOAK_SEED=$(SEED) build/release/bin/soak_test --gtest_brief=1
+
 .PHONY: interop
 interop: build/release/build.ninja
 	cmake --build build/release -j $(JOBS) --target interop_tool

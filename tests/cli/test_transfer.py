@@ -1,6 +1,7 @@
 """`send` and `receive`, on loopback and on Unix sockets in the test's own folder."""
 
 import os
+import re
 import resource
 import signal
 import socket
@@ -156,6 +157,34 @@ def test_tls_admits_only_its_own(cli, receive):
     assert "TLS" in cli.fails("send", "in.tw", receiver.address, *theirs)
     cli.fails("send", "in.tw", receiver.address)
     cli("send", "in.tw", receiver.address, *ours)
+    cli("diff", "in.tw", "out.tw")
+
+
+def test_the_documented_certificates_work(cli, receive):
+    page = (Path(__file__).parents[2] / "docs/transport.md").read_text()
+    commands = re.search(r"```sh\n(openssl .*?)```", page, re.DOTALL)[1]
+    subprocess.run(["sh", "-ec", commands.replace("node1", "localhost")], check=True)
+    tls = ["--tls-cert", "localhost.pem", "--tls-key", "localhost.key", "--tls-ca", "ca.pem"]
+    receiver = receive("out.tw", *tls)
+    cli("send", "in.tw", receiver.address.replace("127.0.0.1", "localhost"), *tls)
+    cli("diff", "in.tw", "out.tw")
+
+
+@pytest.mark.usefixtures("receive")
+def test_insecure_listens_beyond_loopback(cli):
+    # The two commands get a network of their own, which nothing else can reach or be reached from.
+    isolate = ["unshare", "--net", *([] if os.getuid() == 0 else ["--map-root-user"])]
+    if subprocess.run([*isolate, "true"]).returncode != 0:
+        pytest.skip("this system gives no network namespace")
+    script = """
+        PATH=$PATH:/usr/sbin
+        ip link set lo up
+        ip address add 192.0.2.1/32 dev lo
+        timeout 60 "$0" receive 0.0.0.0:9000 out.tw --insecure &
+        "$0" send in.tw 192.0.2.1:9000
+        wait $!
+    """
+    subprocess.run([*isolate, "sh", "-ec", script, cli.path], check=True)
     cli("diff", "in.tw", "out.tw")
 
 
