@@ -12,9 +12,12 @@ namespace {
 constexpr Imported kSpares("tensorwire._spares", "KEPT");
 constexpr Imported kKeep("tensorwire._spares", "keep");
 
-// Below the lower bound malloc reuses memory itself. Two at the upper one match the pool's bound.
+// From this size malloc never reuses a block.
+constexpr size_t kAlwaysMapped = size_t{32} << 20;
+
+// Two of the largest match the pool's bound.
 bool suits_a_spare(size_t size) {
-  return size >= (size_t{32} << 20) &&
+  return size >= kAlwaysMapped &&
          size <= std::min<size_t>(default_allocation_budget() / 8, size_t{2} << 30);
 }
 
@@ -53,6 +56,12 @@ std::span<std::byte> memory_of(nb::handle bytes) {
 }
 
 nb::object shortened(nb::object bytes, size_t size) {
+  // malloc reuses blocks only up to the largest that it has freed. If each were shrunk first, the
+  // next would always be larger than that, and its page faults would cost more than this copy.
+  const std::span<const std::byte> memory = memory_of(bytes);
+  if (memory.size() < kAlwaysMapped && memory.size() >= kPooledBytes && size < memory.size()) {
+    return bytes_of(Buffer::borrow(memory.data(), size));
+  }
   PyObject* result = bytes.release().ptr();
   _PyBytes_Resize(&result, static_cast<Py_ssize_t>(size));
   return checked(result);

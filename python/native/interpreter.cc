@@ -4,6 +4,7 @@
 
 #include <array>
 #include <atomic>
+#include <memory>
 
 namespace tensorwire::python {
 namespace {
@@ -119,8 +120,13 @@ Buffer buffer_of(nb::handle object) {
     fail(ErrorCode::invalid_argument, "a bytes-like object is needed, not {}",
          type_name_of(object));
   }
-  const nb::object exported = checked(PyMemoryView_FromObject(object.ptr()));
-  const Py_buffer* view = PyMemoryView_GET_BUFFER(exported.ptr());
+  // A memoryview would do, but many of those set off Python's collector again and again.
+  auto* view = new Py_buffer{};
+  const nb::capsule exported(view, [](void* held) noexcept {
+    const std::unique_ptr<Py_buffer> owned(static_cast<Py_buffer*>(held));
+    PyBuffer_Release(owned.get());
+  });
+  if (PyObject_GetBuffer(object.ptr(), view, PyBUF_FULL_RO) != 0) throw nb::python_error();
   if (PyBuffer_IsContiguous(view, 'C') == 0) {
     fail(ErrorCode::invalid_argument, "the bytes of this {} are not contiguous",
          type_name_of(object));
