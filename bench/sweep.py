@@ -167,7 +167,7 @@ def run_cell(cell: int, flags: argparse.Namespace, folder: Path) -> tuple[float,
     size = sum(map(size_of, tree.values()))
     first = tree["0"].values if isinstance(tree["0"], tw.SelectedRows) else tree["0"]
     return ours / best, (
-        f"| {cell} | {work.name} | {layout} | {first.dtype} {tuple(first.shape)} | {tensors} "
+        f"| {cell} | {work.name} | {layout} | {str(first.dtype).lstrip('|')} {tuple(first.shape)} | {tensors} "
         f"| {size} | {ours * 1e6:.1f} | {ours / limit(size, work.writes_file, folder):.1f} "
         f"| {peer} | {f'{ours / best:.2f}' if peer else ''} |"
     )

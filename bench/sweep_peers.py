@@ -36,6 +36,10 @@ def _npy_dumps(tree: Tree) -> memoryview:
     return sink.getbuffer()
 
 
+def _numpy_loads(blob: bytes) -> Any:
+    return np.load(io.BytesIO(blob), allow_pickle=True)  # NumPy pickles an array of objects.
+
+
 def codecs(first: Any, format: str, bytes_needed: bool) -> dict[str, Codec]:
     """Those that hold a tree of values like `first`. A foreign format has only its owner."""
     is_torch = isinstance(first, torch.Tensor)
@@ -58,9 +62,9 @@ def codecs(first: Any, format: str, bytes_needed: bool) -> dict[str, Codec]:
             else (_numpy_dumps, safetensors.numpy.load)
         )
     if is_array and format == "npz":
-        found["NumPy"] = (_npz_dumps, lambda blob: dict(np.load(io.BytesIO(blob))))
+        found["NumPy"] = (_npz_dumps, lambda blob: dict(_numpy_loads(blob)))
     if is_array and format == "npy":
-        found["NumPy"] = (_npy_dumps, lambda blob: np.load(io.BytesIO(blob)))
+        found["NumPy"] = (_npy_dumps, _numpy_loads)
     return found
 
 
@@ -135,7 +139,7 @@ def through_file(path: Path, codec: Codec, tree: Tree) -> object:
 CONVERT = """
 import os, sys, numpy, safetensors.numpy
 source, target = sys.argv[1:]
-tree = dict(numpy.load(source)) if source.endswith("npz") else safetensors.numpy.load_file(source)
+tree = dict((numpy.load if source.endswith("npz") else safetensors.numpy.load_file)(source))
 numpy.savez(target, **tree) if target.endswith("npz") else safetensors.numpy.save_file(tree, target)
 os.fsync(os.open(target, os.O_RDONLY))
 """

@@ -9,7 +9,7 @@ from bench.harness import BUILD, Comparison, Program
 
 
 def prepare(module: str) -> list[str | Path]:
-    build = ["cmake", "--build", str(BUILD), "--target", "tensorwire_python"]
+    build = ["cmake", "--build", str(BUILD), "--target", "tensorwire_python", "tensorwire_cli"]
     subprocess.run(build, check=True, stdout=2)
     python = python_with("huggingface_hub", "pyarrow", "safetensors", "tenso")
     return ["env", f"PYTHONPATH={BUILD / 'python'}", python, "-m", module]
@@ -17,6 +17,14 @@ def prepare(module: str) -> list[str | Path]:
 
 PYTHON = Program(partial(prepare, "bench.python_bench"))
 IMPORT = Program(partial(prepare, "bench.import_bench"))
+GROWTH = Program(partial(prepare, "bench.python_growth_bench"))
+TENFOLD = {
+    "bytes": "640 MiB",
+    "tensors": "1,000,000 tensors",
+    "names": "names of 1,000 bytes",
+    "pieces": "100,000 pieces",
+    "convert": "converting 1,000,000 tensors",
+}
 ARRAY_PEERS = ("pickle 5", "safetensors", "Arrow IPC", "tenso")
 MANY_PEERS = ARRAY_PEERS[:-1]  # tenso holds at most 255 arrays.
 MODELS = ("MiniLM", "ResNet-50")
@@ -47,3 +55,17 @@ for model in MODELS:
         compare(21, f"save {model}, synced", f"{model} save", ("safetensors",), 1),
         compare(21, f"load {model}, and sum it", f"{model} load", ("safetensors",), 1),
     ]
+for case, work in TENFOLD.items():
+    tenth = {"a tenth, ten times": GROWTH(f"{case}/small")}
+    COMPARISONS.append(
+        Comparison(24, f"Python growth: {work}", GROWTH(f"{case}/large"), tenth, 0.67)
+    )
+COMPARISONS.append(
+    Comparison(
+        24,
+        "Python: two callers at once",
+        GROWTH("callers/2"),
+        {"one caller": GROWTH("callers/1")},
+        0.8,
+    )
+)
