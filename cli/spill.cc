@@ -90,6 +90,8 @@ Buffer read_pipe(const std::string& path, const fs::path& folder) {
   if (!pipe) fail_system(errno, "open", path);
   const Buffer start = Buffer::allocate(kPipeStepBytes);
   size_t size = read_into(start, pipe, path);
+  // A writer that has failed leaves nothing, which protobuf would take for an empty message.
+  if (size == 0) fail(ErrorCode::truncated, "file {} is empty", quote(path));
   if (size < kPipeStepBytes) return start.slice(0, size);
   const uint64_t budget = budget_in(folder);
   const Scratch scratch(folder);

@@ -80,6 +80,10 @@ def test_pipes(cli, model):
     assert Path("out.tw").read_bytes() == Path("model.tw").read_bytes()
 
 
+def test_an_empty_pipe_is_no_message(cli):
+    assert "empty" in cli.fails("convert", "/dev/stdin", "out.tw", "--from", "protobuf", input="")
+
+
 def test_only(cli, model):
     cli("convert", "model.tw", "out.tw", "--only", "*.bias", "--only", "ids[0]")
     assert names(cli, "out.tw") == {"fc.bias", "ids[0]"}
