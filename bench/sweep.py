@@ -166,8 +166,9 @@ def run_cell(cell: int, flags: argparse.Namespace, folder: Path) -> tuple[float,
     best, peer = min(zip(theirs, work.peers, strict=True), default=(math.inf, ""))
     size = sum(map(size_of, tree.values()))
     first = tree["0"].values if isinstance(tree["0"], tw.SelectedRows) else tree["0"]
+    shown = f"{first.dtype} {tuple(first.shape)}".lstrip("|")
     return ours / best, (
-        f"| {cell} | {work.name} | {layout} | {str(first.dtype).lstrip('|')} {tuple(first.shape)} | {tensors} "
+        f"| {cell} | {work.name} | {layout} | {shown} | {tensors} "
         f"| {size} | {ours * 1e6:.1f} | {ours / limit(size, work.writes_file, folder):.1f} "
         f"| {peer} | {f'{ours / best:.2f}' if peer else ''} |"
     )

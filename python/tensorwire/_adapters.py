@@ -58,7 +58,7 @@ def _is_torch(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
-def _describe_part(array: object) -> Tensor:
+def _part(array: object) -> Tensor:
     if type(array) is np.ndarray:
         return Tensor(array)
     if isinstance(array, list | tuple | range):
@@ -70,14 +70,15 @@ def _describe_part(array: object) -> Tensor:
 
 
 def _describe_parts(value: SelectedRows | SparseCoo | SparseCsr) -> Tensor:
-    part = _describe_part
-    values = part(value.values)
+    values = _part(value.values)
     if isinstance(value, SelectedRows):
-        tensor = _native.selected_rows(part(value.rows), values, value.height)
+        tensor = _native.selected_rows(_part(value.rows), values, value.height)
     elif isinstance(value, SparseCoo):
-        tensor = _native.sparse_coo(part(value.indices), values, value.shape, bool(value.coalesced))
+        tensor = _native.sparse_coo(
+            _part(value.indices), values, value.shape, bool(value.coalesced)
+        )
     else:
-        arrays = (part(value.crow_indices), part(value.col_indices), values)
+        arrays = (_part(value.crow_indices), _part(value.col_indices), values)
         tensor = Tensor.from_arrays("sparse_csr", values.dtype, value.shape, arrays)
     return with_origin(tensor, "torch.parts") if _is_torch(value.values) else tensor
 
