@@ -9,6 +9,10 @@ import importlib
 import os
 from typing import TYPE_CHECKING
 
+# Before the native module, so that a Python with a C++ runtime of its own, as conda's has, loads
+# that one. The system's may be too old for torch, and a process loads only one.
+import numpy as _np  # noqa: F401
+
 from tensorwire import _dtypes as _dtypes
 from tensorwire._errors import Error
 from tensorwire._io import File, dump_frames, dumps, load, loads, open, save

@@ -256,6 +256,10 @@ def test_forked_data_loader_workers(tmp_path):
     assert list(loader) == [0, 1, 2, 3]
 
 
+def test_torch_can_be_imported_afterwards():
+    assert run_python("import tensorwire, torch; print(torch.ones(1).item())") == "1.0"
+
+
 def test_a_reader_without_torch_is_told_what_to_do(tmp_path):
     tw.save(tmp_path / "t.tw", {"w": torch.ones(1)})
     program = """
