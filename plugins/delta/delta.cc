@@ -16,8 +16,14 @@ using namespace tensorwire::entropy;
 
 enum class Form : uint8_t { unchanged, values, differences };
 
-// The base is summed a piece at a time, while other work has that piece in cache.
-constexpr size_t kPiece = 2 * Bitmap::kChunk;
+// The base is summed a piece at a time, while other work has that piece in cache. With pieces this
+// small, the fetches for a later one are still under way during that work.
+constexpr size_t kPieceBytes = 2048;
+
+// Fetches the piece that comes a few after the one at `offset` of both blocks.
+Lookahead later_piece(const uint8_t* first, const uint8_t* second, size_t offset) {
+  return {first, second, offset + (5 * kPieceBytes), kPieceBytes};
+}
 
 uint64_t extend_sum(uint64_t sum, Bytes bytes) {
   return crc64_ecma_refl(sum, bytes.data(), bytes.size());
@@ -54,13 +60,13 @@ std::optional<size_t> encode_as(Bytes input, Bytes base, std::optional<Layout> f
   Bitmap changed(input.size() / sizeof(T), scratch[0]);
   uint8_t* values = scratch[1].get(input.size());
   uint8_t* differences = scratch[2].get(input.size());
+  constexpr size_t kPiece = kPieceBytes / sizeof(T);
   uint64_t sum = 0;
   for (size_t begin = 0; begin < changed.size(); begin += kPiece) {
     const size_t end = std::min(begin + kPiece, changed.size());
     const size_t done = changed.marks() * sizeof(T);
-    if (changed.mark_changed(input.data(), base.data(), sizeof(T), begin, end) != 0) {
-      const Lookahead next(input.data() + (end * sizeof(T)), base.data() + (end * sizeof(T)),
-                           kPiece * sizeof(T));
+    Lookahead next = later_piece(input.data(), base.data(), begin * sizeof(T));
+    if (changed.mark_changed(input.data(), base.data(), sizeof(T), begin, end, next) != 0) {
       changed.for_each(begin, end, next, [=, at = done](size_t index) mutable {
         const T value = load<T>(input.data() + (index * sizeof(T)));
         store(values + at, value);
@@ -113,8 +119,6 @@ class Changes {
     }
     in.require_end();
   }
-
-  size_t piece_bytes() const { return kPiece * width_; }
 
   void require_base(uint64_t sum) const {
     if (sum == base_sum_) return;
@@ -172,16 +176,14 @@ struct Delta {
     sdk::require(base.size() <= block.output().size(), "the output is smaller than the base");
     auto* output = reinterpret_cast<uint8_t*>(block.output().data());
     const bool bypass = kernels::worth_bypassing({output, base.size()});
-    thread_local Scratch scratch;
+    alignas(64) std::array<uint8_t, kPieceBytes> staged;
     uint64_t sum = 0;
-    for (size_t begin = 0; begin < base.size(); begin += changes.piece_bytes()) {
-      const Bytes piece = base.subspan(begin, std::min(changes.piece_bytes(), base.size() - begin));
-      const size_t end = begin + piece.size();
-      const std::span copy(bypass ? scratch.get(piece.size()) : output + begin, piece.size());
+    for (size_t begin = 0; begin < base.size(); begin += kPieceBytes) {
+      const Bytes piece = base.subspan(begin, std::min(kPieceBytes, base.size() - begin));
+      const std::span copy(bypass ? staged.data() : output + begin, piece.size());
       sum = extend_sum(sum, piece);
-      std::ranges::copy(piece, copy.begin());
-      changes.apply(copy, begin,
-                    {base.data() + end, bypass ? base.data() + end : output + end, piece.size()});
+      std::memmove(copy.data(), piece.data(), piece.size());  // GCC's inline memcpy is slower.
+      changes.apply(copy, begin, later_piece(base.data(), bypass ? base.data() : output, begin));
       if (bypass) kernels::copy_bypassing(copy, output + begin);
     }
     if (bypass) kernels::end_bypassing();
@@ -197,10 +199,10 @@ struct Delta {
     Changes changes(block);
     auto* output = reinterpret_cast<uint8_t*>(block.output().data());
     const size_t size = block.base().size();
-    for (size_t begin = 0; begin < size; begin += changes.piece_bytes()) {
-      const std::span piece(output + begin, std::min(changes.piece_bytes(), size - begin));
-      const uint8_t* next = piece.data() + piece.size();
-      changes.apply(piece, begin, {next, next, changes.is_sparse() ? 0 : piece.size()});
+    if (changes.is_sparse()) return changes.apply({output, size}, 0, {});
+    for (size_t begin = 0; begin < size; begin += kPieceBytes) {
+      const std::span piece(output + begin, std::min(kPieceBytes, size - begin));
+      changes.apply(piece, begin, later_piece(output, output, begin));
     }
   }
 };

@@ -7,12 +7,10 @@
 
 namespace tensorwire::entropy {
 
-/// Marks some of at most 2^21 values. Fill it once, by marking every value or by `decode`.
+/// Marks some of at most 2^21 values. Fill it once, by marking every value or by `decode`. Ranges
+/// begin at multiples of 64, and end at one or at the last value.
 class Bitmap {
  public:
-  /// Few enough values to stay in the first-level cache. Ranges begin at multiples of it.
-  static constexpr size_t kChunk = 4096;
-
   Bitmap(size_t size, Scratch& scratch)
       : words_(reinterpret_cast<uint64_t*>(scratch.get(words_for(size) * sizeof(uint64_t))),
                words_for(size)),
@@ -34,9 +32,10 @@ class Bitmap {
   }
   /// Marks the values of [begin, end) that differ from `others`, and returns how many.
   size_t mark_changed(const uint8_t* values, const uint8_t* others, size_t width, size_t begin,
-                      size_t end) {
-    const size_t marks = kernels::mark_changed(values + (begin * width), others + (begin * width),
-                                               end - begin, width, words_.data() + (begin / 64));
+                      size_t end, Lookahead& ahead) {
+    const size_t marks =
+        kernels::mark_changed(values + (begin * width), others + (begin * width), end - begin,
+                              width, words_.data() + (begin / 64), ahead);
     marks_ += marks;
     return marks;
   }
@@ -63,6 +62,9 @@ class Bitmap {
   void decode(Reader& in, size_t depth = 0);
 
  private:
+  // Few enough values that their list stays in the first-level cache.
+  static constexpr size_t kChunk = 4096;
+
   static size_t words_for(size_t bits) { return (bits + 63) / 64; }
 
   std::span<uint64_t> words_;

@@ -18,7 +18,7 @@ constexpr size_t kDeepestCode = kMaxDepth - kMaxCodeBits - 1;
 // Below this, no method but `constant` can repay its header.
 constexpr size_t kFewBytes = 32;
 // Counting every byte would take as long as coding it. A glance shows whether there is anything to
-// gain, and a code made from the larger sample is within about 0.03 bits a byte of the best.
+// gain, and a code made from the largest sample is within about 0.03 bits a byte of the best.
 constexpr size_t kGlanceBytes = 1024;
 constexpr size_t kSampleBytes = 8192;
 
@@ -76,7 +76,7 @@ Parts part(Bytes bytes, const Bitmap& bitmap, size_t depth, Writer& out) {
 
 void put_stored(Bytes bytes, Writer& out) {
   out.put(Method::stored);
-  std::ranges::copy(bytes, out.take(bytes.size()));
+  std::copy_n(bytes.data(), bytes.size(), out.take(bytes.size()));
 }
 
 void put_constant(uint8_t byte, Writer& out) {
@@ -185,7 +185,9 @@ bool shrink(Bytes bytes, size_t depth, Writer& out) {
     }
   }
   if (bytes.size() < kFewBytes || looks_random(counts, total)) return false;
-  if (bytes.size() > kGlanceBytes) counts = sample(bytes, kSampleBytes);
+  if (bytes.size() > kGlanceBytes) {
+    counts = sample(bytes, std::clamp(bytes.size() / 8, 2 * kGlanceBytes, kSampleBytes));
+  }
   const Code code = make_code(counts);
   const uint64_t counted = std::accumulate(counts.begin(), counts.end(), 0U);
   const size_t start = out.size();

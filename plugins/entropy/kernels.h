@@ -32,7 +32,7 @@ void end_bypassing();
 
 /// Sets bit `i` of whole words if value `i` is not that of `others`, and returns how many are set.
 size_t mark_changed(const uint8_t* values, const uint8_t* others, size_t count, size_t width,
-                    uint64_t* bits);
+                    uint64_t* bits, Lookahead& ahead);
 /// The same, against one value.
 size_t mark_other_than(const uint8_t* values, uint64_t value, size_t count, size_t width,
                        uint64_t* bits);

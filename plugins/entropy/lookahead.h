@@ -12,9 +12,10 @@ namespace tensorwire::entropy {
 class Lookahead {
  public:
   Lookahead() = default;
-  Lookahead(const void* first, const void* second, size_t size)
-      : first_(reinterpret_cast<uintptr_t>(first)),
-        second_(reinterpret_cast<uintptr_t>(second)),
+  /// Both ranges have `size` bytes, and begin `offset` bytes after their address.
+  Lookahead(const void* first, const void* second, size_t offset, size_t size)
+      : first_(reinterpret_cast<uintptr_t>(first) + offset),
+        second_(reinterpret_cast<uintptr_t>(second) + offset),
         size_(size) {}
 
   /// Spreads what is left over about this many steps.

@@ -21,7 +21,8 @@ namespace hn = hwy::HWY_NAMESPACE;
 // Without `others`, compares with `value`.
 template <class T>
 size_t mark_as(const uint8_t* values, const uint8_t* others, uint64_t value, size_t count,
-               uint64_t* bits) {
+               uint64_t* bits, Lookahead& ahead) {
+  Lookahead own = ahead;
   const hn::CappedTag<T, 64> d;
   const auto same = hn::Set(d, static_cast<T>(value));
   const auto values_at = [d](const uint8_t* first, size_t index) HWY_ATTR {
@@ -30,6 +31,7 @@ size_t mark_as(const uint8_t* values, const uint8_t* others, uint64_t value, siz
   size_t marks = 0;
   size_t index = 0;
   for (; index + 64 <= count; index += 64) {
+    for (size_t line = 0; line < (sizeof(T) + 1) / 2; ++line) own.fetch_line();
     uint64_t word = 0;
     for (size_t bit = 0; bit < 64; bit += hn::Lanes(d)) {
       const auto other = others != nullptr ? values_at(others, index + bit) : same;
@@ -40,6 +42,7 @@ size_t mark_as(const uint8_t* values, const uint8_t* others, uint64_t value, siz
     *bits++ = word;
     marks += static_cast<size_t>(std::popcount(word));
   }
+  ahead = own;
   if (index == count) return marks;
   for (*bits = 0; index < count; ++index) {
     const T other =
@@ -84,10 +87,11 @@ HWY_INLINE void list_word(uint64_t word, size_t first, uint16_t* next) {
 #endif
 
 size_t mark(const uint8_t* values, const uint8_t* others, uint64_t value, size_t count,
-            size_t width, uint64_t* bits) {
+            size_t width, uint64_t* bits, Lookahead& ahead) {
   constexpr std::array kByWidth{mark_as<uint8_t>, mark_as<uint16_t>, mark_as<uint32_t>,
                                 mark_as<uint64_t>};
-  return kByWidth[static_cast<size_t>(std::countr_zero(width))](values, others, value, count, bits);
+  return kByWidth[static_cast<size_t>(std::countr_zero(width))](values, others, value, count, bits,
+                                                                ahead);
 }
 
 size_t count_marks(const uint64_t* bits, size_t words) {
@@ -123,13 +127,14 @@ HWY_EXPORT(count_marks);
 HWY_EXPORT(list_marks);
 
 size_t mark_changed(const uint8_t* values, const uint8_t* others, size_t count, size_t width,
-                    uint64_t* bits) {
-  return HWY_DYNAMIC_DISPATCH(mark)(values, others, 0, count, width, bits);
+                    uint64_t* bits, Lookahead& ahead) {
+  return HWY_DYNAMIC_DISPATCH(mark)(values, others, 0, count, width, bits, ahead);
 }
 
 size_t mark_other_than(const uint8_t* values, uint64_t value, size_t count, size_t width,
                        uint64_t* bits) {
-  return HWY_DYNAMIC_DISPATCH(mark)(values, nullptr, value, count, width, bits);
+  Lookahead none;
+  return HWY_DYNAMIC_DISPATCH(mark)(values, nullptr, value, count, width, bits, none);
 }
 
 size_t count_marks(std::span<const uint64_t> bits) {

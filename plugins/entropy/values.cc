@@ -135,7 +135,7 @@ void encode_values(Bytes values, Layout layout, Writer& out) {
     }
     if (values.size() > kSegmentBytes) {
       out.ahead = {values.data() + std::min(done + kSegmentBytes, values.size()),
-                   out.next() + segment.size(), kSegmentBytes};
+                   out.next() + segment.size(), 0, kSegmentBytes};
     }
     encode_planes(segment, layout, out);
   }
@@ -149,7 +149,7 @@ void decode_values(Reader& in, Layout layout, std::span<uint8_t> values, bool by
     // Output that bypasses the caches needs no fetching, which leaves time for the next input.
     const Bytes later =
         in.rest().last(in.rest().size() - std::min(in.rest().size(), kSegmentBytes));
-    in.ahead = {in.rest().data(), bypass ? later.data() : segment.data(), segment.size()};
+    in.ahead = {in.rest().data(), bypass ? later.data() : segment.data(), 0, segment.size()};
     with_width(layout.width,
                [&]<class T>(T) { decode_segment<T>(in, layout, 0, segment, bypass); });
   }
