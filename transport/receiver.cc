@@ -104,6 +104,7 @@ void Receiver::reset() {
   share_.release();
   options_.allocator = nullptr;
   options_.only = nullptr;
+  options_.before_patch = nullptr;
   chain_ = {};
   input_ = {};
   whole_ = false;
