@@ -1,5 +1,6 @@
 #pragma once
 
+#include <sys/stat.h>
 #include <tensorwire/buffer.h>
 
 #include <cstdint>
@@ -27,8 +28,25 @@ class TENSORWIRE_API Descriptor {
 };
 
 /// The bytes of a file, mapped privately: writes to them never reach it. A pipe is read to its end,
-/// up to `max_read` bytes.
-TENSORWIRE_API Buffer map_file(const std::string& path, uint64_t max_read);
+/// in at most `max_allocation` bytes of memory.
+class TENSORWIRE_API MappedFile {
+ public:
+  MappedFile(std::string path, uint64_t max_allocation);
+
+  const Buffer& bytes() const { return bytes_; }
+  /// Refuses a file that has since been written in place: its bytes are others now, and touching
+  /// those past its end would raise SIGBUS. One that was replaced or removed is still intact.
+  void require_unchanged() const;
+
+ private:
+  std::string path_;
+  struct stat status_{};
+  Buffer bytes_;
+};
+
+/// The bytes of a `MappedFile` that holds a message. An empty file is what a crash leaves behind,
+/// so it is refused, even though protobuf would take it for an empty message.
+TENSORWIRE_API Buffer map_file(const std::string& path, uint64_t max_allocation);
 
 /// A file that replaces `path` only on `commit`, and leaves nothing behind otherwise. It writes
 /// through a symlink and keeps an old file's permissions. A pipe or device is written directly.
@@ -46,7 +64,8 @@ class TENSORWIRE_API NewFile {
   void commit();
 
  private:
-  void open_aside();
+  void open_aside(mode_t mode);
+  void link_aside();
 
   std::string path_;   // As given, for messages.
   Descriptor folder_;  // Not open when writing directly.

@@ -71,15 +71,46 @@ std::string quote_bare_words(std::string_view line) {
   return quoted += line.substr(code.size());
 }
 
-toml::table parse(std::string_view text) try {
+// Where the TOML string that starts at `begin` ends.
+size_t end_of_string(std::string_view text, size_t begin) {
+  const char mark = text[begin];
+  const std::string marks(text.substr(begin, 3) == std::string(3, mark) ? 3 : 1, mark);
+  size_t at = begin + marks.size();
+  while (at < text.size() && !text.substr(at).starts_with(marks)) {
+    at += text[at] == '\\' && mark == '"' ? 2 : 1;
+  }
+  // A string in triple marks may itself end in one or two.
+  return marks.size() == 1 ? at + 1 : text.find_first_not_of(mark, at);
+}
+
+// toml++ bounds the nesting of brackets but not that of dotted keys, and would overflow the stack.
+toml::table parse_shallow(std::string_view text) {
+  constexpr size_t kMostDots = 8;
+  for (size_t at = 0, dots = 0; at < text.size();) {
+    if (text[at] == '"' || text[at] == '\'') {
+      at = end_of_string(text, at);
+    } else if (text[at] == '#') {
+      at = text.find('\n', at);
+    } else if (text[at] == '.' && ++dots > kMostDots) {
+      const auto line = 1 + std::ranges::count(text.substr(0, at), '\n');
+      throw toml::parse_error("a key has too many dots",
+                              toml::source_position{static_cast<toml::source_index>(line), 1});
+    } else if (std::string_view("=,\n").find(text[at++]) != std::string_view::npos) {
+      dots = 0;
+    }
+  }
   return toml::parse(text);
+}
+
+toml::table parse(std::string_view text) try {
+  return parse_shallow(text);
 } catch (const toml::parse_error&) {
   std::string quoted;
   for (size_t begin = 0, end = 0; begin < text.size(); begin = end) {
     end = std::min(text.find('\n', begin), text.size() - 1) + 1;
     quoted += quote_bare_words(text.substr(begin, end - begin));
   }
-  return toml::parse(quoted);
+  return parse_shallow(quoted);
 }
 
 class Reader {
@@ -229,7 +260,7 @@ class Reader {
 }  // namespace
 
 void read_registry_file(const std::string& path, Registry::Builder& builder, PluginSet& plugins) {
-  const Buffer bytes = map_file(path, 2 * kLargestFile);
+  const Buffer bytes = MappedFile(path, 2 * kLargestFile).bytes();
   if (bytes.size() > kLargestFile) {
     fail(ErrorCode::limit_exceeded, "registry file {} is larger than {} bytes", quote(path),
          kLargestFile);
