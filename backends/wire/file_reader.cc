@@ -11,18 +11,19 @@ namespace tensorwire::wire {
 struct FileReader::State {
   template <class Work>
   auto with_decoder(const DecodeOptions& options, Work work) {
+    file.require_unchanged();
     const std::scoped_lock lock(mutex);
     const std::unique_ptr<Decoder, void (*)(Decoder*)> reset(&decoder,
                                                              [](Decoder* used) { used->reset(); });
     decoder.start(registry.catalog(), parser.contents(), options);
-    ChainReader input(bytes);
+    ChainReader input(file.bytes());
     return naming("file", path, [&] { return work(input); });
   }
 
   std::string path;
   Registry registry;
   Limits limits;
-  Buffer bytes;
+  MappedFile file;
   Parser parser = {};
   Listing listing = {};
   std::unordered_map<std::string_view, uint32_t> indices = {};
@@ -31,9 +32,10 @@ struct FileReader::State {
 };
 
 FileReader::FileReader(const std::string& path, Registry registry, const Limits& limits)
-    : state_(new State{path, std::move(registry), limits, map_file(path, limits.max_allocation)}) {
+    : state_(
+          new State{path, std::move(registry), limits, MappedFile(path, limits.max_allocation)}) {
   naming("file", path, [&] {
-    ChainReader input(state_->bytes);
+    ChainReader input(state_->file.bytes());
     state_->parser.parse(input, limits);
     state_->listing = state_->parser.list(input, limits);
     for (const TensorInfo& tensor : state_->listing.tensors) {
