@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <memory>
 #include <utility>
 
@@ -17,6 +18,8 @@ class Recycled {
   Recycled(const Recycled&) = delete;
   Recycled& operator=(const Recycled&) = delete;
   ~Recycled() {
+    // An exception may have left its tables half changed.
+    if (std::uncaught_exceptions() != 0) return;
     if ((*object_).reset() && slot_.spare == nullptr && !slot_.closed)
       slot_.spare = object_.release();
   }

@@ -214,9 +214,9 @@ const Tensor* Decoder::find_computed(const Contents::Entry& entry) const {
 // Fills `arrays_` from index `first` on.
 void Decoder::present_arrays(const Contents::Entry& entry, size_t first) {
   if (arrays_.size() < entry.arrays.size()) {
-    arrays_.resize(entry.arrays.size());
     counts_.resize(entry.arrays.size());
     attribute_names_.resize(entry.arrays.size());
+    arrays_.resize(entry.arrays.size());  // Last, in case another fails.
   }
   const char* next_name = entry.name.data() + entry.name.size();
   for (size_t at = first; at < entry.arrays.size(); ++at) {
