@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <new>
 
 #include "backends/describe.h"
 #include "core/chain_reader.h"
@@ -73,19 +74,23 @@ const Format& format_for_path(std::string_view path) {
 }
 
 BufferChain encode(const Format& format, const Message& message, const Registry& registry,
-                   const EncodeOptions& options) {
+                   const EncodeOptions& options) try {
   Output out;
   format.write(message, registry, options, out);
   return out.take();
+} catch (const std::bad_alloc&) {
+  fail(ErrorCode::out_of_memory, "there is not enough memory to encode {}", format.name);
 }
 
 Message decode(const Format& format, const BufferChain& bytes, const Registry& registry,
-               const DecodeOptions& options) {
+               const DecodeOptions& options) try {
   return format.read(bytes, registry, options);
+} catch (const std::bad_alloc&) {
+  fail(ErrorCode::out_of_memory, "there is not enough memory to decode {}", format.name);
 }
 
 Listing list(const Format& format, const BufferChain& bytes, const Registry& registry,
-             const DecodeOptions& options) {
+             const DecodeOptions& options) try {
   if (format.list != nullptr) return format.list(bytes, options.limits);
   const Message message = format.read(bytes, registry, options);
   Listing listing{{}, message.metadata(), message.payload().size()};
@@ -93,10 +98,12 @@ Listing list(const Format& format, const BufferChain& bytes, const Registry& reg
   for (const auto& [name, tensor] : message)
     listing.tensors.push_back(describe_stored(name, tensor));
   return listing;
+} catch (const std::bad_alloc&) {
+  fail(ErrorCode::out_of_memory, "there is not enough memory to list {}", format.name);
 }
 
 void save(const Format& format, const std::string& path, const Message& message,
-          const Registry& registry, const EncodeOptions& options, const Progress& progress) {
+          const Registry& registry, const EncodeOptions& options, const Progress& progress) try {
   EncodeOptions for_file = options;
   if (format.family == Format::Family::native) for_file.checksum = options.checksum.value_or(true);
   NewFile file(path);
@@ -116,12 +123,16 @@ void save(const Format& format, const std::string& path, const Message& message,
     throw error.within("cannot write " + quote(path));
   }
   file.commit();
+} catch (const std::bad_alloc&) {
+  fail(ErrorCode::out_of_memory, "there is not enough memory to write {}", quote(path));
 }
 
 Message load(const Format& format, const std::string& path, const Registry& registry,
-             const DecodeOptions& options) {
+             const DecodeOptions& options) try {
   const BufferChain bytes = map_file(path, options.limits.max_allocation);
   return naming("file", path, [&] { return format.read(bytes, registry, options); });
+} catch (const std::bad_alloc&) {
+  fail(ErrorCode::out_of_memory, "there is not enough memory to read {}", quote(path));
 }
 
 }  // namespace tensorwire
