@@ -54,4 +54,9 @@ void Refusal::other(std::string_view what) const {
   fail(ErrorCode::unsupported, "{} cannot hold {}", format_, what);
 }
 
+void require_readable(const Tensor& tensor) {
+  for (const Array& array : tensor.arrays()) require_host(array);
+  if (has_constraints(tensor)) validate(tensor, ErrorCode::invalid_argument);
+}
+
 }  // namespace tensorwire

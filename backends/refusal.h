@@ -53,4 +53,8 @@ class TENSORWIRE_API Refusal {
   std::string_view format_;
 };
 
+/// Refuses memory that is not the host's, and bools, indices or offsets that no reader would take:
+/// they may have changed since the tensor was made.
+void require_readable(const Tensor& tensor);
+
 }  // namespace tensorwire

@@ -30,11 +30,16 @@ uint64_t element_bytes(const Descr& descr, Dims shape) {
   return static_cast<uint64_t>(element_count(shape, descr.item_size)) * descr.item_size;
 }
 
+Descr checked_descr(const Tensor& tensor) {
+  require_readable(tensor);
+  return Descr::of(tensor);
+}
+
 }  // namespace
 
 ArrayWriter::ArrayWriter(const Tensor& tensor)
     : tensor_(tensor),
-      descr_(Descr::of(tensor)),
+      descr_(checked_descr(tensor)),
       element_bytes_(element_bytes(descr_, tensor.shape())) {
   bool fortran_order = false;
   if (tensor.kind() == Kind::strided) {

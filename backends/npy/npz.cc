@@ -21,12 +21,11 @@ std::string_view tensor_name(const Member& member) {
   return name.substr(0, name.size() - (name.ends_with(kSuffix) ? kSuffix.size() : 0));
 }
 
-std::string member_name(std::string_view name) {
+void check_name(std::string_view name) {
   if (!is_utf8(name) || name.find('\0') != std::string_view::npos) {
     kRefuse.other("a name that has a NUL or is not UTF-8");
   }
   if (name.size() + kSuffix.size() > zip::Writer::kLongestName) kRefuse.other("so long a name");
-  return std::string(name).append(kSuffix);
 }
 
 // Checks a member's CRC, once it has been inflated into `inflated` if it is deflated.
@@ -70,7 +69,10 @@ TensorInfo describe(const Member& member, const Header& header) {
     info.dtype = dtype.name();
     if (dtype == DType::string) info.kind = Kind(Kind::string).name();
   } catch (const Error&) {
-    info.dtype = header.descr;  // It cannot be read, but the others can.
+    // It cannot be read, but the others can. A few deflated bytes can spell megabytes of fields.
+    constexpr size_t kLongestShown = 200;
+    info.dtype = header.descr.substr(0, kLongestShown);
+    if (header.descr.size() > kLongestShown) info.dtype += "...";
   }
   info.shape = header.shape;
   info.raw_size = member.size - header.size;
@@ -85,16 +87,20 @@ void write(const Message& message, const EncodeOptions& options, Output& out) {
   kRefuse.options({.base = options.base});
   kRefuse.payload(message);
   kRefuse.metadata(message);
-  zip::Writer archive(out, options.compress);
+  // Every refusal comes before the first byte, which a pipe cannot take back.
+  std::vector<npy::ArrayWriter> arrays;
+  arrays.reserve(message.size());
   for (const Message::Entry entry : message) {
-    try {
+    naming("tensor", entry.name, [&] {
+      check_name(entry.name);
       kRefuse.attributes(entry.tensor);
-      const npy::ArrayWriter array(entry.tensor);
-      archive.add(member_name(entry.name), array.size(), [&](Output& to) { array.write(to); });
-    } catch (const Error& error) {
-      if (error.system_error() != 0) throw;  // The disk's fault, and not the tensor's.
-      throw error.within("tensor " + quote(entry.name));
-    }
+      arrays.emplace_back(entry.tensor);
+    });
+  }
+  zip::Writer archive(out, options.compress);
+  for (size_t index = 0; index < arrays.size(); ++index) {
+    archive.add(std::string(message[index].name).append(kSuffix), arrays[index].size(),
+                [&](Output& to) { arrays[index].write(to); });
   }
   archive.finish();
 }

@@ -18,7 +18,7 @@ const Type& type_of(std::string_view name, const Tensor& tensor) {
   if (name == kMetadataKey) kRefuse.other("a tensor of this name");
   if (!tensor.kind().is_plain()) kRefuse.kind(tensor);
   kRefuse.attributes(tensor);
-  require_host(tensor.arrays()[0]);
+  require_readable(tensor);
   const Type* type = std::ranges::find(kTypes, tensor.dtype().id(), &Type::dtype);
   if (type == std::end(kTypes) || type->dtype == DType::custom) kRefuse.dtype(tensor.dtype());
   if (is_paired(*type) && tensor.rank() == 0) kRefuse.other("a scalar of float4_e2m1fn_x2");

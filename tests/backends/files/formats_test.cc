@@ -120,6 +120,11 @@ TEST_P(FileFormat, RefusesByNameWhatItWouldDrop) {
   EXPECT_ERROR(write(message), unsupported, "payload");
 }
 
+TEST_P(FileFormat, WritesNoBoolThatItWouldNotRead) {
+  EXPECT_ERROR(write(only(Tensor::dense(from_hex("0102"), DType::boolean, {2}))), invalid_argument,
+               "'0'", "bool");
+}
+
 TEST_P(FileFormat, FilesAreWrittenInBatches) {
   const TempFolder folder;
   const Message message =
