@@ -63,6 +63,15 @@ TEST(RegistryFile, ReadsEveryField) {
   EXPECT_EQ(rules_of("# nothing yet"), "");
 }
 
+TEST(RegistryFile, TheExampleOfTheManualLoads) {
+  std::string page = read_file("../../docs/registry.md");
+  page.erase(0, page.find("```toml\n") + 8);
+  page.resize(page.find("```"));
+  EXPECT_EQ(rules_of(replaced(page, "./libacme.so", standard_registry().plugins()[0].library)),
+            "dense,strided|float32|*.weight|65536|downcast,to=float16|shuffle|zstd,level=3"
+            "string|||0||lz4");
+}
+
 TEST(RegistryFile, ActsTheSameHoweverItWasSavedOrTyped) {
   const std::string clean = rules_of(kClean);
   const std::vector<std::pair<std::string_view, std::string_view>> changes = {
@@ -148,6 +157,18 @@ TEST(RegistryFile, RefusesRulesThatCannotWork) {
   EXPECT_ERROR(load("[[rule]]\nmin_bytes = 9\nmax_bytes = 8"), registry_file, "above max_bytes");
   EXPECT_ERROR(load("[[rule]]\nfilters = [lz4, lz4, lz4, lz4, lz4, lz4, lz4, lz4, lz4]"),
                registry_file, "at most 8");
+}
+
+TEST(RegistryFile, DeeplyDottedKeysAreRefusedAndOtherDotsAreNot) {
+  std::string key;
+  for (int part = 0; part < 200000; ++part) key += part % 2 == 0 ? "a." : "'=' . ";
+  for (const std::string& line : {key + "b = 1", "[" + key + "b]", R"(x = {y = """"""", )" + key}) {
+    EXPECT_ERROR(load("# it's\n" + line), registry_file, "rules.toml:2: ", "too many dots");
+  }
+  const std::string dots(20, '.');
+  const std::string names = fmt::format(R"(['{0}\', "\"{0}", '''a'{0}''''] # {0})", dots);
+  EXPECT_EQ(load("[[rule]]\nname = " + names).rules().at(0).names,
+            (std::vector{dots + "\\", '"' + dots, "a'" + dots + "'"}));
 }
 
 TEST(RegistryFile, AMissingFileIsNamed) {
