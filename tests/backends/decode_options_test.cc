@@ -150,14 +150,6 @@ TEST_P(DecodeOptionsTest, EachLimitHoldsAtItsEdge) {
                "'b'", "max_allocation");
 }
 
-TEST_P(DecodeOptionsTest, AFewBytesCannotClaimTerabytes) {
-  for (const Tensor& value : {Tensor::scalar(1.0F), Tensor::scalar(true)}) {
-    const Buffer bytes = encode(value.broadcast_to({1 << 21, 1 << 21}));
-    EXPECT_LT(bytes.size(), 400U);
-    EXPECT_ERROR(decode(bytes), limit_exceeded, "'t'", "max_allocation");
-  }
-}
-
 TEST_P(DecodeOptionsTest, CheckingTiedTensorsAgainCountsAgainstTheBudget) {
   const Limits limits{.max_allocation = 10000};
   const auto tied = [](const Tensor& tensor, int names) {

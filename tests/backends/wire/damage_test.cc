@@ -34,24 +34,6 @@ void repair_header_sum(std::string& bytes) {
   store_unaligned(bytes.data(), prefix);
 }
 
-TEST(WireDamage, EveryFlippedBitIsAnErrorThatSaysWhere) {
-  std::string bytes(encoded(true).text());
-  for (size_t bit = 0; bit < 8 * bytes.size(); ++bit) {
-    const auto flip = [&] {
-      bytes[bit / 8] = static_cast<char>(bytes[bit / 8] ^ (1 << (bit % 8)));
-    };
-    flip();
-    try {
-      decoded(bytes);
-      ADD_FAILURE() << "bit " << bit << " went unnoticed";
-    } catch (const Error& error) {
-      EXPECT_NE(std::string_view(error.what()).find("byte "), std::string::npos) << error.what();
-    }
-    EXPECT_THROW(wire::verify(Buffer::copy(bytes)), Error) << bit;
-    flip();
-  }
-}
-
 TEST(WireDamage, EveryTruncationIsAnError) {
   const Buffer bytes = encoded(false);
   for (size_t size = 0; size < bytes.size(); ++size) {

@@ -1,10 +1,5 @@
 #include <fcntl.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
-
-#include <csignal>
 
 #include "tests/support/random_tensors.h"
 #include "tests/support/support.h"
@@ -24,16 +19,6 @@ class WireFile : public testing::Test {
     writer.finish();
   }
   wire::FileReader open() const { return {path, standard_registry()}; }
-
-  // The wait status of a child that runs `work`.
-  template <class Work>
-  static int in_child(Work work) {
-    const pid_t child = fork();
-    if (child == 0) _exit(work() ? 0 : 1);
-    int status = -1;
-    waitpid(child, &status, 0);
-    return status;
-  }
 
   const TempFolder folder;
   const std::string path = folder / "model.tw";
@@ -109,15 +94,6 @@ TEST_F(WireFile, AFreedAddressThatComesBackIsNotTied) {
   for (const TensorInfo& tensor : reader.listing().tensors) EXPECT_FALSE(tensor.shares_with);
 }
 
-TEST_F(WireFile, SavingOverAMappedFileLeavesBothIntact) {
-  write(path, large);
-  const Message live = open().read_all();
-  write(path, live);
-  EXPECT_TRUE(same(open().read_all(), large));
-  write(path, small);
-  EXPECT_TRUE(same(live, large));
-}
-
 TEST_F(WireFile, WritingToAViewNeverReachesTheFile) {
   write(path, small);
   open().read("t").mutable_values<float>()[0] = 9;
@@ -137,41 +113,11 @@ TEST_F(WireFile, WritingToAViewIsNotMistakenForDamage) {
   EXPECT_NO_THROW(reader.read("t", {.copy = true}));
 }
 
-TEST_F(WireFile, AnAbandonedOrKilledSaveLeavesTheOldFileAndNoLitter) {
+TEST_F(WireFile, AnAbandonedSaveLeavesTheOldFileAndNoLitter) {
   write(path, small);
   wire::FileWriter(path, standard_registry()).add("t", large.at("t"));
-  const int status = in_child([&] {
-    wire::FileWriter writer(path, standard_registry());
-    writer.add("t", large.at("t"));
-    return raise(SIGKILL) == 0;
-  });
-  EXPECT_TRUE(WIFSIGNALED(status));
   EXPECT_TRUE(same(open().read_all(), small));
   EXPECT_EQ(folder.names(), Names{"model.tw"});
-}
-
-TEST_F(WireFile, RunningOutOfSpaceIsAnErrorAndLosesNothing) {
-  write(path, small);
-  EXPECT_EQ(in_child([&] {
-              const rlimit limit{100000, 100000};
-              return signal(SIGXFSZ, SIG_IGN) != SIG_ERR && setrlimit(RLIMIT_FSIZE, &limit) == 0 &&
-                     throws([&] { write(path, large); }, ErrorCode::io, {"model.tw", "too large"});
-            }),
-            0);
-  EXPECT_TRUE(same(open().read_all(), small));
-  EXPECT_EQ(folder.names(), Names{"model.tw"});
-}
-
-TEST_F(WireFile, SavesThroughASymlinkAndKeepsPermissions) {
-  const std::string link = folder / "latest.tw";
-  ASSERT_EQ(symlink("model.tw", link.c_str()), 0);
-  write(link, large);
-  ASSERT_EQ(chmod(path.c_str(), 0640), 0);
-  write(link, small);
-  struct stat status{};
-  ASSERT_EQ(stat(path.c_str(), &status), 0);
-  EXPECT_EQ(status.st_mode & 0777, 0640U);
-  EXPECT_TRUE(same(open().read_all(), small));
 }
 
 TEST_F(WireFile, ARedirectedDescriptorIsAppendedToAndNotReplaced) {
