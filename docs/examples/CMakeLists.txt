@@ -16,6 +16,10 @@ add_executable(readme ${CMAKE_CURRENT_BINARY_DIR}/readme.cc)
 target_link_libraries(readme PRIVATE tensorwire::tensorwire)
 add_test(NAME example_readme COMMAND readme)
 
+add_executable(files files.cc)
+target_link_libraries(files PRIVATE tensorwire::tensorwire)
+add_test(NAME example_files COMMAND files .)
+
 add_executable(foreign foreign.cc)
 target_link_libraries(foreign PRIVATE tensorwire::tensorwire)
 add_test(NAME example_foreign COMMAND foreign)
