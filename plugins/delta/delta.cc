@@ -66,14 +66,13 @@ std::optional<size_t> encode_as(Bytes input, Bytes base, std::optional<Layout> f
     const size_t end = std::min(begin + kPiece, changed.size());
     const size_t done = changed.marks() * sizeof(T);
     Lookahead next = later_piece(input.data(), base.data(), begin * sizeof(T));
-    if (changed.mark_changed(input.data(), base.data(), sizeof(T), begin, end, next) != 0) {
-      changed.for_each(begin, end, next, [=, at = done](size_t index) mutable {
-        const T value = load<T>(input.data() + (index * sizeof(T)));
-        store(values + at, value);
-        store(differences + at, difference(value, load<T>(base.data() + (index * sizeof(T)))));
-        at += sizeof(T);
-      });
-    }
+    changed.mark_changed(input.data(), base.data(), sizeof(T), begin, end, next);
+    changed.for_each(begin, end, next, [=, at = done](size_t index) mutable {
+      const T value = load<T>(input.data() + (index * sizeof(T)));
+      store(values + at, value);
+      store(differences + at, difference(value, load<T>(base.data() + (index * sizeof(T)))));
+      at += sizeof(T);
+    });
     sum = extend_sum(sum, base.subspan(begin * sizeof(T), (end - begin) * sizeof(T)));
   }
 

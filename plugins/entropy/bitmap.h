@@ -30,14 +30,11 @@ class Bitmap {
     kernels::mark_members(bytes, size_, set, words_.data(), ahead);
     marks_ = kernels::count_marks(words_);
   }
-  /// Marks the values of [begin, end) that differ from `others`, and returns how many.
-  size_t mark_changed(const uint8_t* values, const uint8_t* others, size_t width, size_t begin,
-                      size_t end, Lookahead& ahead) {
-    const size_t marks =
-        kernels::mark_changed(values + (begin * width), others + (begin * width), end - begin,
-                              width, words_.data() + (begin / 64), ahead);
-    marks_ += marks;
-    return marks;
+  /// Marks the values of [begin, end) that differ from `others`.
+  void mark_changed(const uint8_t* values, const uint8_t* others, size_t width, size_t begin,
+                    size_t end, Lookahead& ahead) {
+    marks_ += kernels::mark_changed(values + (begin * width), others + (begin * width), end - begin,
+                                    width, words_.data() + (begin / 64), ahead);
   }
 
   /// Calls `visit(index)` for each mark in [begin, end), in order.

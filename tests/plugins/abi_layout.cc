@@ -25,6 +25,7 @@ struct tw_output;  // Or the header would mean the outer one.
   static_assert(sizeof(type) >= sizeof(v1::type) && alignof(type) == alignof(v1::type))
 #define SAME_VALUE(name) static_assert(int{name} == int{v1::name})
 
+// NOLINTBEGIN(misc-redundant-expression, bugprone-sizeof-expression): both sides must be alike.
 static_assert(kMaxRank == TW_MAX_RANK);
 static_assert(std::is_same_v<tw_status, v1::tw_status>);
 
@@ -150,3 +151,4 @@ SAME_VALUE(TW_CODEC_VERBATIM);
 SAME_VALUE(TW_FILTER_REARRANGES);
 SAME_VALUE(TW_FILTER_USES_BASE);
 SAME_VALUE(TW_FILTER_FILLS_OUTPUT);
+// NOLINTEND(misc-redundant-expression, bugprone-sizeof-expression)
