@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bench import environments
 from bench.harness import ROOT, Comparison, Program, built
-from bench.weights import DTYPES
+from bench.weights import DTYPES, MODELS
 
 
 def weights() -> Path:
@@ -54,6 +54,10 @@ def delta(model: str, threads: int, percent: str, step: str) -> Comparison:
 
 
 STEPS = ("encode", "decode", "patch")
+DELTAS = [
+    *((model, threads, "1") for model in MODELS for threads in THREADS),
+    *(("GPT-2", 1, percent) for percent in ("0", "0.1", "10", "100")),
+]
 COMPARISONS = [
     *(
         line
@@ -62,11 +66,5 @@ COMPARISONS = [
         for step in STEPS[:2]
         for line in compression(model, threads, step)
     ),
-    *(
-        delta(model, threads, "1", step)
-        for model in ("MiniLM", "ResNet-50", "T5-small", "GPT-2")
-        for threads in THREADS
-        for step in STEPS
-    ),
-    *(delta("GPT-2", 1, percent, step) for percent in ("0", "0.1", "10", "100") for step in STEPS),
+    *(delta(*case, step) for case in DELTAS for step in STEPS),
 ]
