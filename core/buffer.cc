@@ -1,3 +1,4 @@
+#include <sanitizer/asan_interface.h>
 #include <tensorwire/buffer.h>
 
 #include <algorithm>
@@ -21,7 +22,10 @@ Buffer Buffer::allocate(size_t size) {
   auto* owner =
       new (memory) detail::Owner([](detail::Owner* self) noexcept { std::free(self); }, size);
   auto* data = reinterpret_cast<std::byte*>(owner + 1);
-  return {owner, data + padding_to(reinterpret_cast<uintptr_t>(data), kAlignment), size, true};
+  const size_t lead = padding_to(reinterpret_cast<uintptr_t>(data), kAlignment);
+  ASAN_POISON_MEMORY_REGION(data, lead);
+  ASAN_POISON_MEMORY_REGION(data + lead + size, kAlignment - lead);
+  return {owner, data + lead, size, true};
 }
 
 Buffer Buffer::zeros(size_t size) {
