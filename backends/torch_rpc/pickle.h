@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -30,9 +31,9 @@ class Pickle {
   };
 
   struct Value {
-    Type type = Type::unset;
-    uint32_t size = 0;  ///< Of a text or a tuple. Persistent ids are numbered here, from 0.
-    int64_t bits = 0;   ///< A scalar's value, or where the content of anything else is.
+    Type type;
+    uint32_t size;  ///< Of a text or a tuple. Persistent ids are numbered here, from 0.
+    int64_t bits;   ///< A scalar's value, or where the content of anything else is.
   };
   using Values = std::span<const Value>;
 
@@ -60,17 +61,17 @@ class Pickle {
     return {bytes_.data() + expect(value, Type::text), value.size};
   }
   Values tuple(Value value) const {
-    return {items_.data() + expect(value, Type::tuple), value.size};
+    return {values_.get() + expect(value, Type::tuple), value.size};
   }
   Values list(Value value) const { return containers_[index(value, Type::list)]; }
   /// Keys and values in turn.
   Values dict(Value value) const { return containers_[index(value, Type::dict)]; }
   Call call(Value value) const {
     const size_t first = index(value, Type::call);
-    return {global(items_[first]), tuple(items_[first + 1])};
+    return {global(values_[first]), tuple(values_[first + 1])};
   }
   Values persistent_id(Value value) const {
-    return tuple(items_[index(value, Type::persistent_id)]);
+    return tuple(values_[index(value, Type::persistent_id)]);
   }
 
  private:
@@ -82,12 +83,13 @@ class Pickle {
   }
   static size_t index(Value value, Type type) { return static_cast<size_t>(expect(value, type)); }
   [[noreturn]] static void refuse(Type found, Type wanted);
+  void append(size_t container, Values items);
 
   std::string_view bytes_;
-  std::vector<Value> stack_;
-  std::vector<size_t> marks_;
+  std::unique_ptr<Value[]>
+      values_;  // The stack, and the items of tuples, calls and persistent ids.
+  size_t capacity_ = 0;
   std::vector<Value> memo_;
-  std::vector<Value> items_;                    // Of tuples, calls and persistent ids.
   std::vector<std::vector<Value>> containers_;  // Lists and dicts, which grow after they are made.
   size_t used_containers_ = 0;
   uint32_t persistent_ids_ = 0;

@@ -22,11 +22,13 @@ class Pickler {
   static constexpr Slot kUnwritten = UINT32_MAX;
 
   Pickler() { clear(); }
+  Pickler(const Pickler&) = delete;
+  Pickler& operator=(const Pickler&) = delete;
 
-  std::string_view bytes() const { return {bytes_.data(), size_}; }
+  std::string_view bytes() const { return {bytes_.data(), next_}; }
   size_t capacity() const { return bytes_.size(); }
   void clear() {
-    size_ = 0;
+    next_ = bytes_.data();
     slots_ = 0;
     globals_.fill(kUnwritten);
     storage_classes_.fill(kUnwritten);
@@ -79,10 +81,14 @@ class Pickler {
 
  private:
   char* claim(size_t size) {
-    if (size > bytes_.size() - size_) grow(size);
-    return bytes_.data() + std::exchange(size_, size_ + size);
+    if (size > static_cast<size_t>(bytes_.data() + bytes_.size() - next_)) grow(size);
+    return std::exchange(next_, next_ + size);
   }
-  [[gnu::noinline]] void grow(size_t size) { bytes_.resize((2 * bytes_.size()) + size + 512); }
+  [[gnu::noinline]] void grow(size_t size) {
+    const size_t used = bytes().size();
+    bytes_.resize((2 * bytes_.size()) + size + 512);
+    next_ = bytes_.data() + used;
+  }
   void append(std::string_view text) { std::memcpy(claim(text.size()), text.data(), text.size()); }
 
   template <class Argument>
@@ -104,7 +110,7 @@ class Pickler {
   }
 
   std::vector<char> bytes_;
-  size_t size_ = 0;
+  char* next_ = nullptr;
   Slot slots_ = 0;
   std::array<Slot, kGlobals.size()> globals_;
   std::array<Slot, kStorageClasses.size()> storage_classes_;

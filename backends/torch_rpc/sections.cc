@@ -1,5 +1,6 @@
 #include "backends/torch_rpc/sections.h"
 
+#include <algorithm>
 #include <charconv>
 
 #include "core/fail.h"
@@ -7,7 +8,8 @@
 namespace tensorwire::torch_rpc {
 namespace {
 
-std::optional<uint64_t> decimal(std::string_view text) {
+// Inlining the conversion makes its base a constant.
+[[gnu::flatten]] std::optional<uint64_t> decimal(std::string_view text) {
   uint64_t value = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
   if (error != std::errc() || end != text.end()) return std::nullopt;
@@ -42,13 +44,12 @@ uint64_t header_size(ChainReader& input, size_t limit) {
 void Sections::parse(ChainReader& input, const Limits& limits) {
   uint64_t offset = header_size(input, limits.max_header_bytes);
   header_ = input.view(0, offset);
-  for (const char* next = header_.text().data(); *next != '\n'; ++next) {
-    const char* const begin = next;
-    while (*next != ' ' && *next != '\n') ++next;
-    const std::string_view name(begin, next);
-    while (*next != '\n') ++next;
-    const std::string_view line(begin, next);
-    const auto size = line == name ? std::nullopt : decimal(line.substr(name.size() + 1));
+  for (std::string_view rest = header_.text(); rest[0] != '\n';) {
+    const std::string_view line = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(line.size() + 1);
+    const std::string_view name(line.begin(), std::ranges::find(line, ' '));
+    const auto size =
+        line.size() == name.size() ? std::nullopt : decimal(line.substr(name.size() + 1));
     if (!size) fail(ErrorCode::bad_data, "{} is not a section's name and size", quote(line));
     if (*size > input.size() - offset) {
       fail(ErrorCode::truncated, "section {} has {} bytes, but only {} are left", quote(name),
@@ -63,23 +64,23 @@ void Sections::parse(ChainReader& input, const Limits& limits) {
 }
 
 void Sections::add(std::string_view name, Section section) {
-  if (const uint64_t number = number_of(name); number == numbered_.size()) {
-    numbered_.push_back(section);
-  } else if (number < numbered_.size()) {
-    numbered_[number] = section;
-  } else if (name == "payload") {
+  if (name == "payload") {
     payload_ = section;
   } else if (name == "meta") {
     meta_ = section;
+  } else if (const uint64_t number = number_of(name); number == numbered_.size()) {
+    numbered_.push_back(section);
+  } else if (number < numbered_.size()) {
+    numbered_[number] = section;
   } else {
     others_.insert_or_assign(name, section);
   }
 }
 
 std::optional<Section> Sections::find(std::string_view name) const {
-  if (const uint64_t number = number_of(name); number < numbered_.size()) return numbered_[number];
   if (name == "payload") return payload_;
   if (name == "meta") return meta_;
+  if (const uint64_t number = number_of(name); number < numbered_.size()) return numbered_[number];
   const auto found = others_.find(name);
   return found == others_.end() ? std::nullopt : std::optional(found->second);
 }

@@ -227,6 +227,20 @@ TEST(TorchRpc, ThePickleIsOnlyData) {
                "'torch.QUInt4x2Storage'");
 }
 
+TEST(TorchRpc, NoOpcodeReachesBelowAMark) {
+  const Message three = listing({iota<float>({3})});
+  EXPECT_ERROR(torch_rpc::decode(edited(three, ")R", ")(R")), bad_data, "a value is missing");
+  EXPECT_ERROR(torch_rpc::decode(edited(three, ")R", ")R(q\x01")), bad_data, "a value is missing");
+  EXPECT_ERROR(torch_rpc::decode(edited(three, "etR.", "etRt.")), bad_data, "a mark is missing");
+  EXPECT_ERROR(torch_rpc::decode(edited(three, "etR.", "etR(.")), bad_data, "one value");
+}
+
+TEST(TorchRpc, APickleMayMakeAValueWithEveryByte) {
+  const Message three = listing({iota<float>({3})});
+  const std::string hooks = "(" + std::string(100'000, 'N') + "t" + std::string(100'000, '\x85');
+  EXPECT_TRUE(same(torch_rpc::decode(edited(three, ")R", hooks + "R")), three));
+}
+
 TEST(TorchRpc, DamageIsAnErrorOrAValidMessage) {
   for (const std::string name :
        {"shared_storage", "quantized_per_channel", "sparse_csr", "sparse_coo", "v2_conj_neg"}) {
