@@ -104,11 +104,8 @@ fuzz: | packages
 	@.ci/install-packages clang-22 libclang-rt-22-dev
 	$(MAKE) build/fuzz/build.ninja
 	cmake --build build/fuzz -j $(JOBS) --target tensorwire_fuzz
-	cd build/fuzz && for target in $(or $(TARGETS),$$(bin/tensorwire_fuzz)); do \
-	  mkdir -p corpus/$$target && \
-	  bin/tensorwire_fuzz $$target corpus/$$target -max_total_time=$(or $(SECONDS),20) \
-	    -timeout=10 -malloc_limit_mb=256 -artifact_prefix=$$target- || exit; \
-	done
+	$(VENV)/bin/python tests/fuzz/run.py build/fuzz/bin/tensorwire_fuzz $(TARGETS) --folder build/fuzz \
+	  --jobs $(JOBS) -max_total_time=$(or $(SECONDS),20) -timeout=10 -malloc_limit_mb=256
 
 .PHONY: bench bench-report sweep
 bench: build/release/build.ninja

@@ -26,10 +26,10 @@ extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
     std::exit(arguments.size() == 1 ? 0 : 2);
   }
   target = *found;
-  // Loads the plugins, whose coverage libFuzzer must know of before it starts.
-  tw::test::standard_registry();
+  // This also loads each library, whose coverage libFuzzer must know of before it starts.
+  const std::vector<std::string> seeds = target.seeds();
   if (const std::filesystem::path folder = arguments[2]; is_directory(folder)) {
-    for (size_t index = 0; const std::string& seed : target.seeds()) {
+    for (size_t index = 0; const std::string& seed : seeds) {
       tw::test::write_file(folder / fmt::format("seed-{}", index++), seed);
     }
   }

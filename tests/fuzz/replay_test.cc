@@ -1,7 +1,8 @@
-// The fuzzer's targets, on their seeds and on seeded mutations of those.
+// The fuzzer's targets, on their seeds, on seeded mutations of those, and on past findings.
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <filesystem>
 
 #include "tests/fuzz/targets.h"
 #include "tests/support/random_tensors.h"
@@ -50,6 +51,11 @@ TEST_P(Replay, SeedsAreAcceptedAndTheirMutationsAreRefusedOrSound) {
   const std::vector<std::string> seeds = target.seeds();
   ASSERT_GE(seeds.size(), 5U);
   for (const std::string& seed : seeds) ASSERT_TRUE(target.run(seed)) << test::to_hex(seed);
+  std::error_code none_kept;
+  for (const auto& file :
+       std::filesystem::directory_iterator("findings/" + target.name, none_kept)) {
+    ASSERT_NO_THROW(target.run(test::read_file(file.path()))) << file.path();
+  }
   RandomTensors random(1);
   size_t refused = 0;
   for (size_t round = 0; round < 600; ++round) {

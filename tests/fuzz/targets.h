@@ -1,8 +1,6 @@
 // Everything that reads untrusted bytes, for libFuzzer and for the replay test alike.
 #pragma once
 
-#include <tensorwire/formats.h>
-
 #include <functional>
 #include <string>
 #include <string_view>
@@ -18,13 +16,14 @@ struct Target {
   std::function<std::vector<std::string>()> seeds;
 };
 
-/// One for each format, "wire-repaired", which gets past the checksums, and "registry".
+/// All of the below that this build has. docs/fuzzing.md lists them.
 std::vector<Target> targets();
 
-std::vector<std::string> format_seeds(const Format& format);
-std::vector<std::string> registry_seeds();
-
-/// What the seeds that are deltas were encoded against.
-Message new_base();
+std::vector<Target> format_targets();
+std::vector<Target> codec_targets();
+std::vector<Target> filter_targets();
+std::vector<Target> transport_targets();
+Target registry_target();
+Target python_target();
 
 }  // namespace tensorwire::fuzz

@@ -1,10 +1,8 @@
-#include <fmt/core.h>
-
 #include <array>
 #include <set>
 
 #include "backends/wire/writer.h"
-#include "tests/fuzz/targets.h"
+#include "tests/fuzz/formats.h"
 #include "tests/support/random_tensors.h"
 #include "tests/support/support.h"
 
@@ -17,32 +15,9 @@ using test::RandomTensors;
 using test::standard_registry;
 using test::vector_of;
 
-// Small, since a fuzzer is slow on long inputs, and plain enough that every format takes some.
-std::vector<Tensor> tensors() {
-  const Tensor ids = vector_of<int64_t>({0, 2});
-  std::vector<Tensor> all = {
-      Tensor::scalar(1.5),
-      iota<int16_t>({3, 2}).transpose(),
-      iota<uint8_t>({2}).broadcast_to({3, 2}),
-      iota<float>({0, 3}),
-      iota<float>({3, 2}).with_lod({{0, 1, 3}}),
-      Tensor::zeros(DType::qint8, {2, 2})
-          .with_quantization(Quantization::per_channel({1, 2}, {0, 3}, 1)),
-      Tensor::sparse_coo(ids.reshape({1, 2}), iota<float>({2, 2}), {3, 2}, true),
-      Tensor::selected_rows(ids, iota<float>({2, 2}), 9),
-      Tensor::strings(std::vector<std::string>{"one", "", "three"}, {3}),
-      Tensor::from_arrays(Kind::define("sparse_csr"), DType::float32, {2, 3},
-                          std::array{vector_of<int64_t>({0, 1, 2}), ids, iota<float>({2})})};
-  RandomTensors random(1);
-  for (const DType dtype : {DType::boolean, DType::int32, DType::bfloat16, DType::complex64}) {
-    all.push_back(random.dense(dtype, {2, 3}));
-  }
-  return all;
-}
-
 std::vector<Message> messages() {
   std::vector<Message> all(1);
-  for (const Tensor& tensor : tensors()) all.emplace_back().add(tensor);
+  for (const Tensor& tensor : seed_tensors()) all.emplace_back().add(tensor);
   const Tensor tied = iota<float>({4});
   Message several = message_of({{"0", tied}, {"1", iota<int64_t>({1, 2})}, {"2", tied}});
   all.push_back(several);
@@ -81,6 +56,29 @@ std::string several_frames(const Message& message) {
 }
 
 }  // namespace
+
+// Small, since a fuzzer is slow on long inputs, and plain enough that every format takes some.
+std::vector<Tensor> seed_tensors() {
+  const Tensor ids = vector_of<int64_t>({0, 2});
+  std::vector<Tensor> all = {
+      Tensor::scalar(1.5),
+      iota<int16_t>({3, 2}).transpose(),
+      iota<uint8_t>({2}).broadcast_to({3, 2}),
+      iota<float>({0, 3}),
+      iota<float>({3, 2}).with_lod({{0, 1, 3}}),
+      Tensor::zeros(DType::qint8, {2, 2})
+          .with_quantization(Quantization::per_channel({1, 2}, {0, 3}, 1)),
+      Tensor::sparse_coo(ids.reshape({1, 2}), iota<float>({2, 2}), {3, 2}, true),
+      Tensor::selected_rows(ids, iota<float>({2, 2}), 9),
+      Tensor::strings(std::vector<std::string>{"one", "", "three"}, {3}),
+      Tensor::from_arrays(Kind::define("sparse_csr"), DType::float32, {2, 3},
+                          std::array{vector_of<int64_t>({0, 1, 2}), ids, iota<float>({2})})};
+  RandomTensors random(1);
+  for (const DType dtype : {DType::boolean, DType::int32, DType::bfloat16, DType::complex64}) {
+    all.push_back(random.dense(dtype, {2, 3}));
+  }
+  return all;
+}
 
 Message new_base() {
   Message base = message_of({{"weights", Tensor::zeros(DType::float32, {8, 80})},
@@ -124,26 +122,10 @@ std::vector<std::string> format_seeds(const Format& format) {
   }
   if (format.name == "wire") {
     const Tensor tied = iota<float>({4});
-    seeds.insert(several_frames(message_of({{"a", tied}, {"b", tensors().back()}, {"c", tied}})));
+    seeds.insert(
+        several_frames(message_of({{"a", tied}, {"b", seed_tensors().back()}, {"c", tied}})));
   }
   return {seeds.begin(), seeds.end()};
-}
-
-std::vector<std::string> registry_seeds() {
-  std::vector<std::string> seeds = {"plugins = []\n", R"([[rule]]  # the first match wins
-kind = "dense"
-dtype = ["bfloat16", "float32"]
-name = "w[a-z]*"
-min_bytes = "0.5 KiB"
-max_bytes = 1_000_000
-filters = ["shuffle", { name = "zstd", level = 3 }]
-)"};
-  for (const PluginInfo& plugin : standard_registry().plugins()) {
-    seeds.push_back(fmt::format("[[rule]]\n{} = {{ name = '{}' }}\n",
-                                plugin.role == PluginInfo::Role::codec ? "codec" : "filters",
-                                plugin.name));
-  }
-  return seeds;
 }
 
 }  // namespace tensorwire::fuzz
