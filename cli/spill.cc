@@ -95,7 +95,7 @@ Buffer read_pipe(const std::string& path, const fs::path& folder) {
   if (size < kPipeStepBytes) return start.slice(0, size);
   const uint64_t budget = budget_in(folder);
   const Scratch scratch(folder);
-  std::ranges::copy(start.bytes(), scratch.map(0, size).mutable_data());
+  std::copy_n(start.data(), start.size(), scratch.map(0, size).mutable_data());
   for (size_t got = size; got == kPipeStepBytes; size += got) {
     if (size > budget) {
       fail(ErrorCode::limit_exceeded, "{} has over {} bytes, which is too long to keep in {}",

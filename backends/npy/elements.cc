@@ -271,7 +271,7 @@ void pad_strings(const Descr& descr, const Strings& strings, size_t begin, size_
     char* next = static_cast<char*>(to) + ((index - begin) * descr.item_size);
     std::string_view text = strings[index];
     if (!descr.unicode) {
-      std::ranges::copy(text, next);
+      std::copy_n(text.data(), text.size(), next);
       continue;
     }
     if (ascii) {

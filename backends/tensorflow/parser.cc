@@ -284,7 +284,7 @@ Tensor Parser::strings_from_values(size_t count) {
     if (wire != pb::WireType::bytes || left == 0) return false;
     const pb::Range range = in.bytes();
     input_.for_each_piece(range.offset, range.size, [&](std::span<const std::byte> piece) {
-      next = std::ranges::copy(piece, next).out;
+      next = std::copy_n(piece.data(), piece.size(), next);
     });
     --left;
     return true;
