@@ -40,7 +40,7 @@ class Convert : public Command {
       throw UsageError("a delta cannot replace its own base, without which it cannot be read");
     }
     DecodeOptions reading = spilling_options(output_);
-    const std::optional<Message> base = load_base(base_, registry, reading);
+    const std::optional<Message> base = load_base(base_, registry, reading, output_);
     if (base) reading.base = &*base;
     Message message = read(input, reading);
     if (drop_metadata_) {

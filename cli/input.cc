@@ -115,11 +115,11 @@ bool Input::needs_base() const {
 }
 
 std::optional<Message> load_base(const std::string& path, const Registry& registry,
-                                 const DecodeOptions& options) {
+                                 const DecodeOptions& options, const std::string& output) {
   if (path.empty()) return std::nullopt;
   const Format& format = choose_format(path, "", "");
   const ProgressBar bar("reading " + path);
-  const Buffer bytes = map_input(path);
+  const Buffer bytes = map_input(path, output);
   return naming("file", path, [&] { return decode(format, bytes, registry, options); });
 }
 

@@ -50,8 +50,8 @@ class Input {
   BufferChain bytes_;
 };
 
-/// The file of `--base`, or nothing if `path` is empty.
+/// The file of `--base`, or nothing if `path` is empty. `output` is as for `map_input`.
 std::optional<Message> load_base(const std::string& path, const Registry& registry,
-                                 const DecodeOptions& options);
+                                 const DecodeOptions& options, const std::string& output = {});
 
 }  // namespace tensorwire::cli

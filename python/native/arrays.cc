@@ -121,7 +121,7 @@ Tensor strings_of_objects(nb::handle array) {
   }
   Tensor strings = Tensor::strings(values, shape_of(as_array(packed)));
   if (texts == 0) return strings;
-  static const Tensor all_text = Tensor::scalar(true).reshape({1});
+  static const Tensor all_text = Tensor::dense(Buffer::copy("\1").read_only(), DType::boolean, {1});
   if (texts == items.size()) return strings.with_attribute(kIsTextHint, all_text);
   const Tensor is_text = Tensor::uninitialized(DType::boolean, {std::ssize(items)});
   std::ranges::transform(items, is_text.mutable_values<bool>().begin(),
@@ -177,8 +177,8 @@ Tensor tensor_of_array(nb::handle value) {
 Tensor tensor_of_scalar(nb::handle value) {
   if (!PyArray_IsScalar(value.ptr(), Generic) || PyArray_IsScalar(value.ptr(), Character))
     return {};
-  static const Tensor origin =
-      Tensor::dense(Buffer::copy(kScalarOrigin), DType::uint8, {std::ssize(kScalarOrigin)});
+  static const Tensor origin = Tensor::dense(Buffer::copy(kScalarOrigin).read_only(), DType::uint8,
+                                             {std::ssize(kScalarOrigin)});
   return tensor_of_array(checked(PyArray_FromScalar(value.ptr(), nullptr)))
       .with_attribute(kOriginHint, origin);
 }

@@ -27,13 +27,16 @@ using Receive = Message (*)(Channel& channel);
 Message blocking(Channel& channel) { return channel.receive({}, kPatient); }
 
 Message asynchronous(Channel& channel) {
-  const auto outcome = std::make_shared<std::promise<Message>>();
+  // The error's code alone crosses threads: ThreadSanitizer cannot see an exception's count.
+  using Outcome = std::pair<std::optional<ErrorCode>, Message>;
+  const auto outcome = std::make_shared<std::promise<Outcome>>();
   channel.async_receive({}, kPatient, [outcome](const std::exception_ptr& error, Message message) {
-    if (!error) return outcome->set_value(std::move(message));
-    EXPECT_TRUE(message.empty() && message.payload().empty() && message.metadata().empty());
-    outcome->set_exception(error);
+    outcome->set_value({code_of(error), std::move(message)});
   });
-  return outcome->get_future().get();
+  const auto [code, message] = outcome->get_future().get();
+  if (!code) return message;
+  EXPECT_TRUE(message.empty() && message.payload().empty() && message.metadata().empty());
+  throw Error(*code, "the receive failed");
 }
 
 class Cuts : public testing::Test {

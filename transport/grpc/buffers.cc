@@ -74,7 +74,9 @@ Message decode_copies(const BufferChain& bytes, const Registry& registry,
     share.charge(size);
     return options.allocator ? options.allocator(name, size) : Buffer::allocate(size);
   };
-  return protobuf::decode(bytes, registry, copying);
+  Message message = protobuf::decode(bytes, registry, copying);
+  share.charge(message.payload().size());
+  return message;
 }
 
 // Field 0 and wire type 7: neither exists. The reason follows.

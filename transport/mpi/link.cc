@@ -60,6 +60,12 @@ bool finished(MPI_Request& request) {
   return done != 0;
 }
 
+// A thread that may not call MPI can only forget the request.
+void give_up(MPI_Request& request) {
+  if (hindrance() == nullptr) MPI_Request_free(&request);
+  request = MPI_REQUEST_NULL;
+}
+
 // For what MPI may still read or write.
 void keep_forever(BufferChain bytes) {
   static std::mutex mutex;
@@ -103,7 +109,7 @@ class Outbox {
 
   void disown() {
     std::erase(requests_, MPI_REQUEST_NULL);
-    for (MPI_Request& request : requests_) MPI_Request_free(&request);
+    for (MPI_Request& request : requests_) give_up(request);
     requests_.clear();
     if (!held_.empty()) keep_forever(std::move(held_));
   }
@@ -122,7 +128,7 @@ struct Inbox {
 
   void disown() {
     if (request == MPI_REQUEST_NULL) return;
-    MPI_Request_free(&request);
+    give_up(request);
     keep_forever(std::move(bytes));
   }
 

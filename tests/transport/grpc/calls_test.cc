@@ -277,6 +277,9 @@ TEST_F(GrpcCalls, CallsShareOneBudget) {
   EXPECT_TRUE(call(message, response).ok());
   grpc::set_max_shared_allocation(kHeld + kSize - 1);
   EXPECT_EQ(call(message, response).error_code(), StatusCode::RESOURCE_EXHAUSTED);
+  Message payload_only;
+  payload_only.set_payload(Buffer::zeros(kSize));
+  EXPECT_EQ(call(payload_only, response).error_code(), StatusCode::RESOURCE_EXHAUSTED);
   EXPECT_ERROR(grpc::Joiner(standard_registry())
                    .add(grpc::Splitter(message, standard_registry(), {.compress = true}).next()),
                limit_exceeded, "max_shared_allocation");
