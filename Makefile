@@ -101,7 +101,7 @@ test-wheel: wheel
 # Fuzzes each of TARGETS, or every target, for SECONDS. Inputs and findings stay in build/fuzz.
 .PHONY: fuzz
 fuzz: | packages
-	@.ci/install-packages clang-22 libclang-rt-22-dev
+	@.ci/install-packages clang-22 libclang-rt-22-dev llvm-22
 	$(MAKE) build/fuzz/build.ninja
 	cmake --build build/fuzz -j $(JOBS) --target tensorwire_fuzz
 	$(VENV)/bin/python tests/fuzz/run.py build/fuzz/bin/tensorwire_fuzz $(TARGETS) --folder build/fuzz \

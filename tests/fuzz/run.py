@@ -60,7 +60,7 @@ def main() -> None:
     options, flags = parser.parse_known_args()
     # After each exception ASan sweeps its record of returned frames, which is large by default.
     os.environ.setdefault("ASAN_OPTIONS", "max_uar_stack_size_log=16")
-    flags.append("-print_final_stats=1")
+    flags += ["-print_final_stats=1", "-print_funcs=0"]
     targets = options.targets or subprocess.check_output([options.program], text=True).split()
     print(ROW.format(*Result._fields), flush=True)
     with ThreadPoolExecutor(options.jobs) as pool:
