@@ -38,6 +38,14 @@ Values expect_count(Values values, size_t count, const char* role) {
   return values;
 }
 
+// Two bytes of pickle list a tensor again, and describing it then takes up to a few KiB. Tensors
+// beyond those that the pickle has room to spell out count at that size.
+uint64_t cost_of_repeats(size_t tensors, uint64_t pickle_size) {
+  constexpr size_t kSpelledBytes = 32;
+  constexpr size_t kDescribedBytes = 2048;
+  return (tensors - std::min<uint64_t>(tensors, pickle_size / kSpelledBytes)) * kDescribedBytes;
+}
+
 // A tuple of sizes or strides.
 class Axes {
  public:
@@ -133,6 +141,7 @@ class Reader {
     const Buffer bytes = input_.view(meta.offset, meta.size);
     const Values items = tensor_list(scratch_.pickle.parse(bytes.text()));
     delivery_.expect(items.size());
+    delivery_.charge(cost_of_repeats(items.size(), meta.size));
     message.reserve(items.size());
     scratch_.storages.resize(pickle_.persistent_ids());
     for (size_t index = 0; index < items.size(); ++index) {

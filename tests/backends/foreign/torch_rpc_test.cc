@@ -264,6 +264,25 @@ TEST(TorchRpc, DamageIsAnErrorOrAValidMessage) {
   }
 }
 
+TEST(TorchRpc, RepeatingATensorCountsAgainstTheBudget) {
+  const std::vector<int64_t> shape(TW_MAX_RANK, 1);
+  const Tensor tensor = Tensor::zeros(DType::uint8, shape);
+  Message repeats;
+  Message scalars;
+  for (int index = 0; index < 2000; ++index) {
+    repeats.add(tensor);
+    scalars.add(Tensor::scalar(uint8_t{1}));
+  }
+  const Buffer bytes = torch_rpc::encode_flat(repeats);
+  EXPECT_LT(bytes.size(), 5000U);
+  EXPECT_ERROR(torch_rpc::decode(bytes, {.limits = {.max_allocation = 1 << 20}}), limit_exceeded,
+               "max_allocation");
+  EXPECT_TRUE(same(torch_rpc::decode(bytes), repeats));
+  EXPECT_TRUE(
+      same(torch_rpc::decode(torch_rpc::encode_flat(scalars), {.limits = {.max_allocation = 0}}),
+           scalars));
+}
+
 TEST(TorchRpc, LimitsHold) {
   const Tensor flags = Tensor::zeros(DType::boolean, {1000, 10});
   const BufferChain bytes = torch_rpc::encode(listing({flags, flags, flags}));
