@@ -1,6 +1,7 @@
 // Cursors over a block's bytes, and working memory.
 #pragma once
 
+#include <sanitizer/asan_interface.h>
 #include <tensorwire/sdk/types.h>
 
 #include <cstddef>
@@ -119,6 +120,8 @@ class Scratch {
       memory_ = std::make_unique_for_overwrite<Line[]>(lines);
       lines_ = lines;
     }
+    ASAN_UNPOISON_MEMORY_REGION(memory_.get(), lines * sizeof(Line));
+    ASAN_POISON_MEMORY_REGION(memory_.get() + lines, (lines_ - lines) * sizeof(Line));
     return reinterpret_cast<uint8_t*>(memory_.get());
   }
 
