@@ -47,7 +47,7 @@ class Calls {
     const auto attempt = [&](char filler) {
       return unless_refused([&] { return run(filter_.abi.decode, input, size_, filler).value(); });
     };
-    const std::optional<Buffer> raw = attempt(0);
+    std::optional<Buffer> raw = attempt(0);
     if (filter_.abi.check != nullptr) require_same_in_place(input, raw);
     if (raw) require(attempt(-1).value().text() == raw->text(), "some output was left unwritten");
     return raw;
@@ -104,7 +104,7 @@ class Calls {
 std::string as_raw(const Filter& filter, DType dtype, std::string_view bytes) {
   std::string raw(bytes.substr(0, bytes.size() - (bytes.size() % dtype.width())));
   if (filter.has(TW_FILTER_USES_BASE)) {
-    std::ranges::transform(raw, weights_of(dtype, raw.size()), raw.begin(), std::bit_xor<char>());
+    std::ranges::transform(raw, weights_of(dtype, raw.size()), raw.begin(), std::bit_xor<>());
   }
   return raw;
 }
