@@ -57,13 +57,14 @@ test-packaging: build
 ARM64_TESTS := buffer compression native_backends plugins tensor wire
 
 build/arm64-root/ready: .ci/packages.txt | packages
+	@.ci/install-packages g++-aarch64-linux-gnu qemu-user
 	.ci/unpack-packages arm64 $(@D) $$(grep -e '^lib' -e json $< | grep -v -e grpc -e mpi)
 	@touch $@
 
+build/arm64/build.ninja: build/arm64-root/ready
+
 .PHONY: test-arm64
-test-arm64: build/release/build.ninja build/arm64-root/ready
-	@.ci/install-packages g++-aarch64-linux-gnu qemu-user
-	$(MAKE) build/arm64/build.ninja
+test-arm64: build/release/build.ninja build/arm64/build.ninja
 	cmake --build build/arm64 -j $(JOBS) --target $(ARM64_TESTS:=_test) portable_bytes
 	ctest --test-dir build/arm64 -j $(JOBS) --output-on-failure -R "^($$(echo $(ARM64_TESTS) | tr ' ' '|'))$$"
 	cmake --build build/release -j $(JOBS) --target portable_bytes
