@@ -81,10 +81,10 @@ TEST_P(DecodeOptionsTest, TargetsThatPartlyOverlapMustAgree) {
   const Message apart = message_of({{"top", values.slice(0, 0, 3)},
                                     {"bottom", values.slice(0, 0, 2)},
                                     {"column", values.select(1, 1).flip(0)}});
-  EXPECT_ERROR(decode(encode(apart), {.into = &into}), invalid_argument, "'top'", "shares memory");
   EXPECT_ERROR(decode(encode(apart, {.base = &into}), {.into = &into, .base = &into}),
                invalid_argument, "shares memory");
   EXPECT_TRUE(same(memory, values));
+  EXPECT_ERROR(decode(encode(apart), {.into = &into}), invalid_argument, "'top'", "shares memory");
 }
 
 TEST_P(DecodeOptionsTest, SparseTargetsThatShareIndicesMustAgree) {
