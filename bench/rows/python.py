@@ -44,7 +44,8 @@ COMPARISONS = [
     compare(18, "the same, to copies", "many", MANY_PEERS, 1, "ours, copies"),
     compare(19, "dumps of 64 MiB to bytes", "64 MiB", ("Arrow IPC",), 1.25),
     compare(19, "dumps of 64 MiB to bytes", "64 MiB", ("pickle 5", "safetensors", "tenso"), 9),
-    compare(19, "the same, to fresh pages", "64 MiB kept", ("pickle 5", "safetensors", "tenso"), 2),
+    compare(19, "the same, to fresh pages", "64 MiB kept", ("Arrow IPC",), 1.25),
+    compare(19, "the same, to fresh pages", "64 MiB kept", ("pickle 5", "safetensors", "tenso"), 9),
     Comparison(
         24, "Python: `import tensorwire`, after NumPy", IMPORT("import"), {"budget": 0.02}, 1
     ),
