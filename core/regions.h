@@ -18,7 +18,7 @@ struct Region {
 };
 
 /// The regions of the wanted tensors of `options.into`, in order of address.
-std::vector<Region> find_regions(const DecodeOptions& options);
+TENSORWIRE_API std::vector<Region> find_regions(const DecodeOptions& options);
 
 /// The first of `regions` that overlaps `array`, or null.
 const Region* region_of(const std::vector<Region>& regions, const Array& array);
