@@ -63,7 +63,9 @@ build/arm64-root/ready: .ci/packages.txt | packages
 
 build/arm64/build.ninja: build/arm64-root/ready
 
+# QEMU 7.2 stops on an assertion of its own when a forked child starts a thread.
 .PHONY: test-arm64
+test-arm64: export GTEST_FILTER := -*Forked*
 test-arm64: build/release/build.ninja build/arm64/build.ninja
 	cmake --build build/arm64 -j $(JOBS) --target $(ARM64_TESTS:=_test) portable_bytes
 	ctest --test-dir build/arm64 -j $(JOBS) --output-on-failure -R "^($$(echo $(ARM64_TESTS) | tr ' ' '|'))$$"
