@@ -316,7 +316,7 @@ class TreeWriter {
 
 // A built-in type is told apart without importing the class.
 bool is_message(nb::handle value) {
-  return PyType_HasFeature(Py_TYPE(value.ptr()), Py_TPFLAGS_HEAPTYPE) &&
+  return PyType_HasFeature(Py_TYPE(value.ptr()), Py_TPFLAGS_HEAPTYPE) != 0 &&
          value.type().is(kMessage.get());
 }
 
