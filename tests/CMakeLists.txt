@@ -1,4 +1,6 @@
 find_package(GTest REQUIRED)
+find_program(TENSORWIRE_TEST_PYTHON python3 HINTS ${PROJECT_SOURCE_DIR}/build/venv/bin
+             DOC "A Python with the packages of .ci/requirements.txt")
 
 # Tests spend their time in the library, so optimising them would only slow the build.
 add_compile_options(-O0)

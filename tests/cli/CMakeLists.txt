@@ -1,6 +1,3 @@
-find_program(TENSORWIRE_TEST_PYTHON python3 HINTS ${PROJECT_SOURCE_DIR}/build/venv/bin
-             DOC "A Python with the packages of .ci/requirements.txt")
-
 file(GLOB files CONFIGURE_DEPENDS test_*.py)
 foreach(file IN LISTS files)
   cmake_path(GET file STEM name)
