@@ -112,7 +112,7 @@ fuzz: | packages
 
 .PHONY: bench bench-report sweep
 bench: build/release/build.ninja
-	$(VENV)/bin/python -m bench.run --rows "$(ROWS)" --save build/bench.json
+	$(VENV)/bin/python -m bench.run --rows "$(ROWS)" --rounds $(or $(ROUNDS),3) --save build/bench.json
 
 bench-report: build/bench.json
 	$(VENV)/bin/pip install --quiet matplotlib
