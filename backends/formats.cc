@@ -8,6 +8,7 @@
 #include "core/chain_reader.h"
 #include "core/fail.h"
 #include "core/file.h"
+#include "core/names.h"
 #include "core/output.h"
 
 namespace tensorwire {
@@ -16,10 +17,9 @@ namespace {
 using Column = std::string_view Format::*;
 
 const Format* find_format(Column column, std::string_view wanted) {
-  const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; };
+  const std::string lower = lower_case(wanted);
   for (const Format& format : formats()) {
-    if (!wanted.empty() && std::ranges::equal(format.*column, wanted, {}, {}, lower))
-      return &format;
+    if (!lower.empty() && format.*column == lower) return &format;
   }
   return nullptr;
 }

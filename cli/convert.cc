@@ -1,5 +1,3 @@
-#include <fnmatch.h>
-
 #include <algorithm>
 #include <filesystem>
 
@@ -8,6 +6,7 @@
 #include "cli/progress.h"
 #include "cli/spill.h"
 #include "core/fail.h"
+#include "core/names.h"
 
 namespace tensorwire::cli {
 namespace {
@@ -53,9 +52,8 @@ class Convert : public Command {
     const bool may_be_for_input =
         input.format().family == Format::Family::native && format.family != Format::Family::native;
     if (writes_delta && !may_be_for_input) writing.base = &*base;
-    uint64_t total = 0;
-    for (const auto& [name, tensor] : message) total += tensor.byte_size();
-    ProgressBar bar("writing " + output_, writing.compress || writing.base ? 0 : total);
+    ProgressBar bar("writing " + output_,
+                    writing.compress || writing.base ? 0 : message.byte_size());
     try {
       save(format, output_, message, registry, writing, bar.callback());
     } catch (const Error& error) {
@@ -68,7 +66,7 @@ class Convert : public Command {
  private:
   Message read(const Input& input, DecodeOptions options) const {
     const auto matches = [](const std::string& pattern, std::string_view name) {
-      return pattern == name || fnmatch(pattern.c_str(), std::string(name).c_str(), 0) == 0;
+      return pattern == name || matches_glob(pattern, name);
     };
     if (!only_.empty()) {
       options.only = [&](std::string_view name) {

@@ -41,9 +41,7 @@ void compare_tensors(const Message& a, const Message& b, bool by_name, Lines& li
     if (by_name) return other.find(message[index].name);
     return index < other.size() ? &other[index].tensor : nullptr;
   };
-  uint64_t total = 0;
-  for (const auto& [name, tensor] : a) total += tensor.byte_size();
-  ProgressBar bar("comparing", total);
+  ProgressBar bar("comparing", a.byte_size());
   uint64_t done = 0;
   for (size_t index = 0; index < a.size(); ++index) {
     const Tensor* other = partner(a, index, b);

@@ -89,8 +89,7 @@ class Send : public Command {
       const ProgressBar bar("reading " + path_);
       message = input.decode(spilling_options());
     }
-    uint64_t size = 0;
-    for (const auto& [name, tensor] : message) size += tensor.byte_size();
+    const uint64_t size = message.byte_size();
     wire::Stream bytes(std::move(message), registry, {.checksum = true, .compress = compress_});
     stream(filtered ? 0 : size, true, [&] { return bytes.next(); });
     return Status::success;

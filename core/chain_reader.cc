@@ -5,7 +5,6 @@
 #include <numeric>
 #include <vector>
 
-#include "core/checked.h"
 #include "core/copy.h"
 #include "core/threads.h"
 

@@ -57,6 +57,8 @@ class TENSORWIRE_API NewFile {
   NewFile& operator=(const NewFile&) = delete;
   ~NewFile();
 
+  /// Whether bytes go straight to a pipe, a device or an open descriptor, and cannot be read back.
+  bool is_direct() const { return !folder_; }
   void write(const BufferChain& bytes);
   /// What has been written so far.
   Buffer map() const;

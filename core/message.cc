@@ -60,6 +60,12 @@ void Message::clear() {
   buckets_.clear();
 }
 
+size_t Message::byte_size() const {
+  size_t size = payload_.size();
+  for (const Slot& slot : slots_) size += slot.tensor.byte_size();
+  return size;
+}
+
 const Tensor* Message::find(std::string_view name) const {
   if (!buckets_.empty()) {
     const uint32_t found = buckets_[bucket_of(name)];

@@ -1,6 +1,9 @@
 #include "core/names.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
+#include <locale>
 #include <numeric>
 #include <utility>
 #include <vector>
@@ -40,6 +43,19 @@ void require_symbol(const char* what, std::string_view name) {
          "{} cannot name a {}: use 1 to {} of a-z, 0-9, '_', '-' and '.'", quote(name), what,
          kLongestSymbol);
   }
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) letter = std::tolower(letter, std::locale::classic());
+  return lower;
+}
+
+bool matches_glob(const std::string& pattern, std::string_view name, bool or_parent) {
+  // fnmatch would stop at a NUL, and match a tensor that the pattern does not name.
+  std::string terminated(name);
+  std::ranges::replace(terminated, '\0', '\x7f');
+  return fnmatch(pattern.c_str(), terminated.c_str(), or_parent ? FNM_LEADING_DIR : 0) == 0;
 }
 
 std::string suggest(std::string_view unknown, std::span<const std::string> valid) {

@@ -14,6 +14,14 @@ TENSORWIRE_API bool is_symbol(std::string_view name);
 /// Refuses a `name` that is no symbol, as the name of a `what`.
 TENSORWIRE_API void require_symbol(const char* what, std::string_view name);
 
+/// With A-Z in lower case, whatever the locale.
+std::string lower_case(std::string_view text);
+
+/// Whether `name`, which may be any bytes, matches a shell pattern. With `or_parent`, the part of
+/// it before any "/" may match instead.
+TENSORWIRE_API bool matches_glob(const std::string& pattern, std::string_view name,
+                                 bool or_parent = false);
+
 /// The end of a message about an unknown name, such as "; did you mean 'float32'?".
 TENSORWIRE_API std::string suggest(std::string_view unknown, std::span<const std::string> valid);
 

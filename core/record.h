@@ -13,6 +13,7 @@ namespace tensorwire {
 
 inline constexpr std::string_view kHintPrefix = "hint.";
 inline constexpr std::string_view kCoalesced = "hint.coalesced";
+inline constexpr std::string_view kRequiresGrad = "hint.requires_grad";
 /// Of a tensor's arrays, and of its attributes.
 inline constexpr size_t kMaxArrays = 255;
 

@@ -4,7 +4,6 @@
 #include <boost/container/static_vector.hpp>
 #include <cstdlib>
 
-#include "core/checked.h"
 #include "core/copy.h"
 #include "core/kernels.h"
 #include "core/layout.h"

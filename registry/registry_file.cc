@@ -22,11 +22,7 @@ constexpr size_t kLargestFile = size_t{16} << 20;
 // Names as people type them: in any case, and with stray spaces.
 std::string normalized(std::string_view text) {
   const size_t begin = std::min(text.find_first_not_of(" \t"), text.size());
-  std::string name(text.substr(begin, text.find_last_not_of(" \t") + 1 - begin));
-  std::ranges::transform(name, name.begin(), [](char c) {
-    return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  });
-  return name;
+  return lower_case(text.substr(begin, text.find_last_not_of(" \t") + 1 - begin));
 }
 
 // As in "64 KiB" or "1.5MB".

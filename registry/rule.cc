@@ -1,7 +1,5 @@
 #include "registry/rule.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 
 #include "core/fail.h"
@@ -69,13 +67,9 @@ bool BoundRule::matches(std::string_view name, const Tensor& tensor) const {
     return false;
   }
   if (const size_t size = tensor.byte_size(); size < min_bytes_ || size > max_bytes_) return false;
-  if (names_.empty()) return true;
-  // fnmatch would stop at a NUL, and a lossy rule could catch a tensor that it does not name.
-  std::string terminated(name);
-  std::ranges::replace(terminated, '\0', '\x7f');
-  return std::ranges::any_of(names_, [&](const std::string& pattern) {
-    return fnmatch(pattern.c_str(), terminated.c_str(), 0) == 0;
-  });
+  return names_.empty() || std::ranges::any_of(names_, [&](const std::string& pattern) {
+           return matches_glob(pattern, name);
+         });
 }
 
 }  // namespace tensorwire

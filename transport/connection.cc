@@ -48,15 +48,9 @@ Error Connection::report(const Error& cause, std::string_view action, bool insid
   return inside_message || broken || !is_open() ? close(error) : error;
 }
 
-uint64_t data_size(const Message& message) {
-  uint64_t size = message.payload().size();
-  for (const auto& [name, tensor] : message) size += tensor.byte_size();
-  return size;
-}
-
 void SendJob::join_queue() {
   constexpr uint64_t kBookkeeping = 1024;
-  queued_ = data_size(message_) + kBookkeeping;
+  queued_ = message_.byte_size() + kBookkeeping;
   const uint64_t ahead = connection_.queued_bytes_.fetch_add(queued_);
   refused_ = ahead != 0 && ahead >= connection_.max_queued_bytes_;
   if (refused_) leave_queue();

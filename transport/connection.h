@@ -56,9 +56,6 @@ class Connection {
   std::span<const std::byte> unread_;  // Within the inbox.
 };
 
-/// The bytes of a message's payload and tensors.
-uint64_t data_size(const Message& message);
-
 /// What a job is given must outlive it.
 class SendJob : public Job {
  public:

@@ -5,6 +5,7 @@
 
 #include "core/layout.h"
 #include "core/overwrite.h"
+#include "core/record.h"
 #include "transport/connection.h"
 #include "transport/notice.h"
 #include "transport/ranks.h"
@@ -41,7 +42,7 @@ void require_same_attributes(const Tensor& row, const Tensor& output, int peer) 
   for (const Tensor* tensor : {&row, &output}) {
     for (const Array& attribute : tensor->attributes()) {
       const std::string_view name = attribute.name;
-      if (name.starts_with("hint.")) continue;
+      if (name.starts_with(kHintPrefix)) continue;
       const Tensor sent = row.attribute(name);
       const Tensor held = output.attribute(name);
       if (!sent || !held || difference(sent, held)) {
@@ -202,7 +203,7 @@ class Group::State {
   uint64_t start_send(int to) {
     Peer& peer = peers_[to];
     peer.sending = true;
-    peer.bytes_under_way = data_size(*peer.part);
+    peer.bytes_under_way = peer.part->byte_size();
     link->send(to, *peer.part, registry_, encoding_);
     return peer.bytes_under_way;
   }

@@ -106,8 +106,6 @@ inline constexpr auto kStorageClasses = [] {
 /// The values of `c10::Layout` that the pickle can hold.
 enum class Layout : uint8_t { coo = 1, csr = 2 };
 
-inline constexpr std::string_view kRequiresGrad = "hint.requires_grad";
-
 inline bool can_require_grad(DType dtype) {
   return dtype.category() == DType::Category::floating ||
          dtype.category() == DType::Category::complex || dtype == DType::float4_e2m1fn_x2;

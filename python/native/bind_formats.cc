@@ -42,9 +42,10 @@ auto writing(const Outgoing& outgoing, size_t work, Write write) {
 }
 
 BufferChain encode_chain(const Outgoing& outgoing, const Format& format, const Registry& registry) {
-  return writing(outgoing, outgoing.byte_size(), [&](const auto& message, const auto& options) {
-    return encode(format, message, registry, options);
-  });
+  return writing(outgoing, outgoing.message().byte_size(),
+                 [&](const auto& message, const auto& options) {
+                   return encode(format, message, registry, options);
+                 });
 }
 
 nb::object dumps(const Outgoing& outgoing, std::string_view name, nb::handle registry_or_none) {
@@ -57,10 +58,10 @@ nb::object dumps(const Outgoing& outgoing, std::string_view name, nb::handle reg
     bytes = new_bytes(most);
     return memory_of(bytes);
   };
-  const size_t size =
-      writing(outgoing, outgoing.byte_size(), [&](const auto& message, const auto& options) {
-        return wire::encode_into(message, registry, provide, options);
-      });
+  const size_t size = writing(outgoing, outgoing.message().byte_size(),
+                              [&](const auto& message, const auto& options) {
+                                return wire::encode_into(message, registry, provide, options);
+                              });
   return kept_as_spare(shortened(std::move(bytes), size));
 }
 

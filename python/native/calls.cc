@@ -1,10 +1,9 @@
 #include "python/native/calls.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 #include <cstdlib>
 
+#include "core/names.h"
 #include "python/native/bytes.h"
 #include "python/native/values.h"
 
@@ -43,7 +42,7 @@ bool any_ancestor(std::string_view name, Predicate matches) {
 }
 
 bool fits(const std::string& pattern, std::string_view name) {
-  return fnmatch(pattern.c_str(), std::string(name).c_str(), FNM_LEADING_DIR) == 0;
+  return matches_glob(pattern, name, true);
 }
 
 }  // namespace
@@ -92,12 +91,6 @@ Outgoing::Outgoing(nb::handle tree, nb::handle checksum, nb::handle compress, nb
   if (base.is_none()) return;
   base_ = base_of(base);
   options_.base = &base_;
-}
-
-size_t Outgoing::byte_size() const {
-  size_t size = message_.payload().size();
-  for (const auto& entry : message_) size += entry.tensor.byte_size();
-  return size;
 }
 
 Incoming::Incoming(nb::handle framework, nb::handle base, nb::handle into, nb::handle only,

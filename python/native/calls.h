@@ -29,7 +29,6 @@ class Outgoing {
 
   const Message& message() const { return message_; }
   const EncodeOptions& options() const { return options_; }
-  size_t byte_size() const;
 
  private:
   Message message_;

@@ -16,8 +16,6 @@ constexpr Imported kCheckFill("tensorwire._adapters", "check_fill");
 constexpr Imported kClaim("tensorwire._adapters", "claim");
 constexpr Imported kFill("tensorwire._adapters", "fill");
 
-constexpr std::string_view kRequiresGradHint = "hint.requires_grad";
-
 bool is_hint(const Array& attribute) {
   return std::string_view(attribute.name).starts_with(kHintPrefix);
 }
@@ -237,8 +235,7 @@ nb::object Values::convert_directly(const Tensor& tensor, std::string_view origi
     if (origin == kScalarOrigin) return scalar_of(arrays_(array));
     return origin.empty() || framework_ == Framework::numpy ? arrays_(array) : nb::object();
   }
-  if ((!origin.empty() && origin != "torch") ||
-      !attribute_text(tensor, kRequiresGradHint).empty()) {
+  if ((!origin.empty() && origin != "torch") || !attribute_text(tensor, kRequiresGrad).empty()) {
     return {};
   }
   if (!torch_from_numpy_.is_valid()) torch_from_numpy_ = kAdapter("torch").attr("from_numpy");

@@ -62,6 +62,8 @@ class TENSORWIRE_API Message {
 
   size_t size() const { return slots_.size(); }
   bool empty() const { return slots_.empty(); }
+  /// Of the payload and each tensor, even where tensors share memory.
+  size_t byte_size() const;
   Entry operator[](size_t index) const {
     const size_t begin = index == 0 ? 0 : slots_[index - 1].name_end;
     return {{names_.data() + begin, slots_[index].name_end - begin}, slots_[index].tensor};
