@@ -17,6 +17,13 @@ constexpr Imported kMessage("tensorwire._types", "Message");
 constexpr size_t kMostInlineBytes = 64;
 constexpr std::string_view kHexDigits = "0123456789abcdef";
 
+// The keys under which a torch state dict holds copies of a module's state, of any type.
+bool names_copied_state(nb::handle key) {
+  const std::string_view name = PyUnicode_Check(key.ptr()) ? utf8_of(key).value_or("") : "";
+  const std::string_view last = name.substr(name.rfind('.') + 1);
+  return last == "_extra_state" || last == "_packed_params";
+}
+
 // The way from the root to a value.
 struct Step {
   const Step* parent = nullptr;  // Null at the root.
@@ -167,6 +174,12 @@ class TreeWriter {
     bool is_flat = true;
     const auto entry = [&](const nb::object& key, const nb::object& value) {
       const Step child = step.entry(key);
+      if (targets_ != nullptr && !step.plain && names_copied_state(key)) {
+        fail(ErrorCode::unsupported,
+             "into{}: it is a copy of a module's state, so filling it would not change the module; "
+             "use model.load_state_dict(tw.load(...))",
+             child.expression());
+      }
       const size_t key_at = text_.size();
       node(key, child.inside());
       is_flat &= text_[key_at] == static_cast<char>(Tag::text);

@@ -7,7 +7,14 @@ import torch
 
 from tensorwire import _native
 from tensorwire._errors import make_error, unsupported
-from tensorwire._hints import COALESCED, REQUIRES_GRAD, TRUE, essential_attributes, with_origin
+from tensorwire._hints import (
+    COALESCED,
+    ORIGIN,
+    REQUIRES_GRAD,
+    TRUE,
+    essential_attributes,
+    with_origin,
+)
 from tensorwire._native import Tensor
 
 _DTYPES = {
@@ -136,6 +143,11 @@ def describe_target(value: Any) -> Tensor | None:
     _origin_of(value)
     if value.is_meta:
         raise unsupported("a tensor on the meta device has no memory to fill")
+    if value.is_quantized:
+        raise unsupported(
+            "a quantized tensor cannot be filled, since a state dict holds a copy of it or of its "
+            "scale; use model.load_state_dict(tw.load(...))"
+        )
     if not value.is_cpu or not _is_plain(value) or _is_misaligned(value):
         return None
     # Autograd then refuses a backward pass that would need the old values.
@@ -152,8 +164,7 @@ def place_of(value: Any) -> object:
 
 def values_for(target: Any, tensor: Tensor) -> Any:
     """`tensor` in torch, if it fits `target`."""
-    origin = str(target.dtype) if target.dtype in _PACKED else "torch"
-    source = restore(tensor.clone(), origin)
+    source = restore(tensor.without_attributes(ORIGIN).clone(), "torch")
     wanted = (target.layout, target.dtype, target.shape)
     if source is None or (source.layout, source.dtype, source.shape) != wanted:
         raise make_error(

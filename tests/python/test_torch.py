@@ -199,11 +199,48 @@ def test_training_resumes_exactly_from_a_checkpoint(tmp_path):
 
 def test_a_quantized_model_keeps_its_outputs():
     quantize = torch.ao.quantization.quantize_dynamic
-    models = [quantize(torch.nn.Sequential(torch.nn.Linear(4, 3))) for _ in range(3)]
+    models = [quantize(torch.nn.Sequential(torch.nn.Linear(4, 3))) for _ in range(2)]
     models[1].load_state_dict(round_trip(models[0].state_dict()))
-    models[2].load_state_dict(round_trip(models[0].state_dict(), into=models[2].state_dict()))
     inputs = torch.randn(2, 4)
-    assert all(torch.equal(model(inputs), models[0](inputs)) for model in models[1:])
+    assert torch.equal(models[1](inputs), models[0](inputs))
+
+
+class Counting(torch.nn.Module):
+    count = 0
+
+    def get_extra_state(self):
+        return torch.tensor(self.count)
+
+    def set_extra_state(self, state):
+        self.count = state.item()
+
+
+def with_buffer(tensor):
+    module = torch.nn.Module()
+    module.register_buffer("buffer", tensor)
+    return module
+
+
+def packed(dtype):
+    layers = torch.nn.Sequential(torch.nn.Linear(4, 3))
+    return torch.ao.quantization.quantize_dynamic(layers, dtype=dtype)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        Counting,
+        lambda: packed(torch.qint8),
+        lambda: packed(torch.float16),
+        lambda: with_buffer(torch.quantize_per_tensor(torch.ones(2), 0.1, 0, torch.qint8)),
+    ],
+    ids=["extra state", "packed qint8", "packed float16", "quantized buffer"],
+)
+def test_copies_in_a_state_dict_are_refused_as_targets(make):
+    sent, live = (torch.nn.Sequential(with_buffer(torch.full([2], n)), make()) for n in (1, 0))
+    with fails("unsupported", r"^into\['1\..*load_state_dict"):
+        round_trip(sent.state_dict(), into=live.state_dict())
+    assert live[0].buffer.tolist() == [0, 0]
 
 
 def test_autograd_notices_that_a_target_has_changed():
