@@ -109,6 +109,9 @@ Incoming::Incoming(nb::handle framework, nb::handle base, nb::handle into, nb::h
     fail(ErrorCode::invalid_argument, "into holds no array or tensor to fill");
   }
   options_.into = &targets_.direct;
+  // A model of the right shapes may still be refused for its entries. With a base, even an empty
+  // one, that happens before any target is written.
+  if (targets_.has_sparse) options_.base = &base_;
 }
 
 void Incoming::select(nb::handle only) {

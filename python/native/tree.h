@@ -49,6 +49,7 @@ struct Targets {
   Message direct;
   /// All of them, by name.
   std::unordered_map<std::string, nb::object> objects;
+  bool has_sparse = false;
 };
 
 enum class Framework : uint8_t { original, numpy, torch };

@@ -11,6 +11,7 @@ namespace {
 
 constexpr Imported kDescribe("tensorwire._adapters", "describe");
 constexpr Imported kDescribeTarget("tensorwire._adapters", "describe_target");
+constexpr Imported kIsSparse("tensorwire._adapters", "is_sparse");
 constexpr Imported kMessage("tensorwire._types", "Message");
 
 // A tensor costs about as much as this many bytes do in hex.
@@ -268,6 +269,7 @@ class TreeWriter {
     put(Tag::tensor);
     const std::string& name = put_name(step);
     if (is_target) targets_->objects.emplace(name, nb::borrow(value));
+    if (is_target && !found) targets_->has_sparse |= nb::cast<bool>(kIsSparse(value));
     if (found) add(name, std::move(found));
     return {};
   }

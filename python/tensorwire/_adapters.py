@@ -133,15 +133,22 @@ def describe_target(value: Any) -> Tensor | Extension | None:
 
 def claim(target: Any, tensor: Tensor, claims: dict[object, Tensor]) -> None:
     """Refuses other values for a torch target that is tied to one in `claims`."""
-    place = adapter("torch").place_of(target) if _is_torch(target) else None
-    if place is None or tensor.kind not in ("dense", "strided"):
+    if not _is_torch(target):
         return
-    first = claims.setdefault(place, tensor)
-    if first is not tensor and not np.array_equal(_numpy.bits_of(first), _numpy.bits_of(tensor)):
-        raise make_error(
-            "its target shares memory with that of an earlier tensor, which has other values",
-            "invalid_argument",
-        )
+    torch = adapter("torch")
+    # A tensor of another kind than its target is refused later.
+    for part, array in zip(torch.parts_of(target), tensor.arrays, strict=False):
+        place = torch.place_of(part)
+        first = array if place is None else claims.setdefault(place, array)
+        if first is not array and not np.array_equal(_numpy.bits_of(first), _numpy.bits_of(array)):
+            raise make_error(
+                "its target shares memory with that of an earlier tensor, which has other values",
+                "invalid_argument",
+            )
+
+
+def is_sparse(target: Any) -> bool:
+    return _is_torch(target) and bool(target.is_sparse or target.is_sparse_csr)
 
 
 def check_fill(target: Any, tensor: Tensor) -> None:

@@ -7,14 +7,7 @@ import torch
 
 from tensorwire import _native
 from tensorwire._errors import make_error, unsupported
-from tensorwire._hints import (
-    COALESCED,
-    ORIGIN,
-    REQUIRES_GRAD,
-    TRUE,
-    essential_attributes,
-    with_origin,
-)
+from tensorwire._hints import COALESCED, REQUIRES_GRAD, TRUE, essential_attributes, with_origin
 from tensorwire._native import Tensor
 
 _DTYPES = {
@@ -85,15 +78,23 @@ def _describe_quantized(value: Any) -> Tensor:
     return tensor.with_quantization(_view(scales), _view(zero_points), value.q_per_channel_axis())
 
 
-def _describe_sparse(value: Any) -> Tensor:
+def parts_of(value: Any) -> list[Any]:
+    """The strided tensors that share its memory, in the order of its kind's arrays."""
+    if value.layout is torch.strided:
+        return [value]
     value = value.detach()
     if value.layout is torch.sparse_coo:
-        indices, values = _dense(value._indices()), _dense(value._values())
-        return _native.sparse_coo(indices, values, value.shape, value.is_coalesced())
+        return [value._indices(), value._values()]
     if value.layout is torch.sparse_csr:
-        arrays = [_dense(a) for a in (value.crow_indices(), value.col_indices(), value.values())]
-        return Tensor.from_arrays("sparse_csr", arrays[2].dtype, value.shape, arrays)
+        return [value.crow_indices(), value.col_indices(), value.values()]
     raise unsupported(f"layout {value.layout} cannot be stored; convert it to COO, CSR or dense")
+
+
+def _describe_sparse(value: Any) -> Tensor:
+    arrays = [_dense(part) for part in parts_of(value)]
+    if value.layout is torch.sparse_coo:
+        return _native.sparse_coo(arrays[0], arrays[1], value.shape, value.is_coalesced())
+    return Tensor.from_arrays("sparse_csr", arrays[2].dtype, value.shape, arrays)
 
 
 def _origin_of(value: Any) -> str:
@@ -162,9 +163,33 @@ def place_of(value: Any) -> object:
     return value.device, value.data_ptr(), value.dtype, value.shape, value.stride()
 
 
+def _require_room(target: Any, source: Any) -> None:
+    """A state dict shares a sparse tensor's arrays with the model, but not their sizes or flag."""
+    ours, theirs = parts_of(target), parts_of(source)
+    if [part.shape for part in ours] != [part.shape for part in theirs]:
+        reason = f"its values have shape {tuple(theirs[-1].shape)}, not {tuple(ours[-1].shape)}"
+    elif ours[0].dtype is not theirs[0].dtype:
+        reason = f"its indices are {theirs[0].dtype}, not {ours[0].dtype}"
+    elif target.is_sparse and target.is_coalesced() and not _is_coalesced(source):
+        reason = "it is not coalesced"
+    else:
+        return
+    raise make_error(
+        f"it does not fit the arrays of its sparse target: {reason}; "
+        "use model.load_state_dict(tw.load(...))",
+        "invalid_argument",
+    )
+
+
+def _is_coalesced(value: Any) -> bool:
+    """In fact, whatever its flag says."""
+    indices = value._indices()
+    return bool(value.is_coalesced() or torch.equal(indices, indices.unique(dim=1)))
+
+
 def values_for(target: Any, tensor: Tensor) -> Any:
     """`tensor` in torch, if it fits `target`."""
-    source = restore(tensor.without_attributes(ORIGIN).clone(), "torch")
+    source = restore(tensor.clone(), "torch")
     wanted = (target.layout, target.dtype, target.shape)
     if source is None or (source.layout, source.dtype, source.shape) != wanted:
         raise make_error(
@@ -172,13 +197,21 @@ def values_for(target: Any, tensor: Tensor) -> Any:
             f"{tuple(target.shape)}",
             "invalid_argument",
         )
+    if target.layout is not torch.strided:
+        _require_room(target, source)
+    for part in parts_of(target):
+        axes = zip(part.stride(), part.shape, strict=True)
+        if part.numel() and any(step == 0 and length > 1 for step, length in axes):
+            raise make_error("the target is a broadcast", "invalid_argument")
     return source
 
 
 def fill(target: Any, tensor: Tensor) -> None:
     source = values_for(target, tensor)
-    with torch.no_grad():
-        target.copy_(source)
+    # Unlike no_grad, this mode can also write to tensors that were made in it.
+    with torch.inference_mode():
+        for ours, theirs in zip(parts_of(target), parts_of(source), strict=True):
+            ours.copy_(theirs)
 
 
 def restore_dense(tensor: Tensor) -> Any:

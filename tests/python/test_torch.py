@@ -243,6 +243,61 @@ def test_copies_in_a_state_dict_are_refused_as_targets(make):
     assert live[0].buffer.tolist() == [0, 0]
 
 
+@pytest.mark.parametrize("layout", [torch.sparse_coo, torch.sparse_csr], ids=str)
+@pytest.mark.parametrize("inference", [False, True])
+def test_a_sparse_buffer_is_filled_through_a_state_dict(layout, inference):
+    newer = 2 * torch.eye(3).flip(0)
+    with torch.inference_mode(inference):
+        model = with_buffer(torch.eye(3).to_sparse(layout=layout))
+    round_trip({"buffer": newer.to_sparse(layout=layout)}, into=model.state_dict())
+    with torch.inference_mode(inference):
+        assert torch.equal(model.buffer.to_dense(), newer)
+
+
+def coo(*indices):
+    return torch.sparse_coo_tensor([indices], torch.ones(len(indices)), (3,))
+
+
+@pytest.mark.parametrize("patching", [False, True])
+@pytest.mark.parametrize(
+    ("make", "reason"),
+    [
+        (lambda: (torch.ones(3, 3).to_sparse_csr(), torch.eye(3).to_sparse_csr()), "9.*not.*3"),
+        (lambda: (coo(0, 1, 2), coo(0, 1)), "3.*not.*2.*load_state_dict"),
+        (lambda: (coo(1, 1), coo(0, 1).coalesce()), "not coalesced"),
+        (lambda: (torch.ones(3), coo(0, 1)), "does not fit"),
+    ],
+)
+def test_a_sparse_target_that_does_not_fit_changes_nothing(make, reason, patching):
+    sent, target = make()
+    live = {"w": torch.zeros(100), "x": target.clone()}
+    base = live if patching else None
+    blob = tw.dumps({"w": torch.ones(100), "x": sent}, base=base)
+    with fails("invalid_argument", f"'x'.*{reason}"):
+        tw.loads(blob, base=base, into=live)
+    assert not live["w"].any() and torch.equal(live["x"].to_dense(), target.to_dense())
+
+
+def test_a_coalesced_target_takes_sorted_entries_without_the_flag():
+    target = coo(0, 1).coalesce()
+    assert round_trip(coo(1, 2), into=target).to_dense().tolist() == [0, 1, 1]
+
+
+def test_sparse_targets_that_share_indices_refuse_ones_that_differ():
+    first = coo(0, 1)
+    second = torch.sparse_coo_tensor(first._indices(), torch.ones(2), (3,))
+    with fails("invalid_argument", "shares memory"):
+        round_trip([coo(0, 2), coo(1, 2)], into=[first, second])
+
+
+def test_a_broadcast_target_on_a_device_fails_a_patch_before_it_writes(monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+    live = {"w": torch.zeros(3), "x": torch.zeros(1).expand(3)}
+    with fails("invalid_argument", "'x'.*broadcast"):
+        round_trip({"w": torch.ones(3), "x": torch.ones(3)}, base=live, into=live)
+    assert not live["w"].any()
+
+
 def test_autograd_notices_that_a_target_has_changed():
     weights = torch.nn.Parameter(torch.ones(2))
     loss = weights.square().sum()
