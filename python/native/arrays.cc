@@ -137,6 +137,21 @@ Tensor strings_of_fixed(PyArrayObject* array) {
                             PyArray_IS_C_CONTIGUOUS(array) ? nullptr : PyArray_STRIDES(array));
 }
 
+// An axis of length 1 travels without its stride, from which torch tells a memory format. It is put
+// just outside the axes that follow it, or if none is longer, level with the last that is.
+void fill_byte_strides(const Array& array, int64_t* strides) {
+  const int64_t width = array.dtype->width;
+  int64_t outside = width;
+  size_t end = array.rank;
+  while (end > 1 && array.shape[end - 1] <= 1) --end;
+  for (size_t axis = end; axis-- > 0;) {
+    const int64_t length = array.shape[axis];
+    strides[axis] = length > 1 ? array.strides[axis] * width : outside;
+    outside = std::max(outside, std::abs(strides[axis]) * length);
+  }
+  for (size_t axis = end; axis < array.rank; ++axis) strides[axis] = std::abs(strides[end - 1]);
+}
+
 }  // namespace
 
 void import_numpy() {
@@ -206,9 +221,7 @@ bool numpy_has(DType dtype) {
 nb::object ArrayMaker::operator()(const Array& array, nb::handle dtype) {
   std::array<int64_t, TW_MAX_RANK> strides;
   const bool row_major = array.is_row_major();
-  for (size_t axis = 0; !row_major && axis < array.rank; ++axis) {
-    strides[axis] = array.shape[axis] > 1 ? array.strides[axis] * array.dtype->width : 0;
-  }
+  if (!row_major) fill_byte_strides(array, strides.data());
   const bool writable =
       array.storage.writable() && (row_major || for_torch_ || !may_overlap_itself(array));
   auto* descriptor =

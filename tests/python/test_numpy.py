@@ -144,6 +144,14 @@ def test_what_no_framework_holds_is_a_tensor():
         tw.Tensor(values, "float32")
 
 
+@pytest.mark.parametrize("shape", [(1, 4, 5, 3), (2, 1, 5, 3), (2, 4, 1, 3), (1, 1, 4, 1, 3)])
+def test_an_axis_of_length_one_keeps_a_channels_last_stride(shape):
+    sent = np.moveaxis(np.arange(np.prod(shape)).reshape(shape), -1, 1)
+    back = round_trip(sent)
+    assert_same(back, sent)
+    assert back.strides == sent.strides
+
+
 def test_views_follow_their_source():
     blob = tw.dumps({"w": np.arange(4.0)})
     assert not tw.loads(blob)["w"].flags.writeable

@@ -30,6 +30,12 @@ def test_every_dtype_in_every_layout(dtype):
         assert bits(back) == bits(sent)
 
 
+def test_a_batch_of_one_stays_channels_last():
+    sent = torch.randn(1, 3, 4, 5).to(memory_format=torch.channels_last)
+    result = torch.nn.Conv2d(3, 2, 1)(round_trip(sent))
+    assert result.is_contiguous(memory_format=torch.channels_last)
+
+
 def test_lazy_signs_are_resolved():
     conjugate = torch.tensor([1 + 2j]).conj()
     back = round_trip([conjugate, conjugate.imag])
