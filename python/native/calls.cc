@@ -23,9 +23,10 @@ Framework framework_named(nb::handle name) {
        quote(text));
 }
 
-Message base_of(nb::handle base) {
+// A reader keeps its `bytes` values, which other writers may have used as a base.
+Message base_of(nb::handle base, bool for_writing) {
   try {
-    return message_of(base);
+    return for_writing ? writers_base_of(base) : message_of(base);
   } catch (...) {
     rethrow_within("the base");
   }
@@ -89,7 +90,7 @@ Outgoing::Outgoing(nb::handle tree, nb::handle checksum, nb::handle compress, nb
     : message_(message_of(tree)),
       options_{optional_flag_of(checksum, "checksum"), flag_of(compress, "compress")} {
   if (base.is_none()) return;
-  base_ = base_of(base);
+  base_ = base_of(base, /*for_writing=*/true);
   options_.base = &base_;
 }
 
@@ -99,7 +100,7 @@ Incoming::Incoming(nb::handle framework, nb::handle base, nb::handle into, nb::h
   options_.copy = flag_of(copy, "copy");
   if (limits != nullptr) options_.limits = *limits;
   if (!base.is_none()) {
-    base_ = base_of(base);
+    base_ = base_of(base, /*for_writing=*/false);
     options_.base = &base_;
   }
   if (!only.is_none()) select(only);

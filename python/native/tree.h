@@ -39,6 +39,8 @@ enum class Tag : char {
 
 /// A tree, or a `tensorwire.Message` with one, as a message that refers to its tensors.
 Message message_of(nb::handle tree);
+/// The same, to encode against. No `bytes` value serves as a base, since `into` cannot update one.
+Message writers_base_of(nb::handle tree);
 
 /// The tensors of an `into` argument.
 struct Targets {

@@ -68,6 +68,12 @@ class TreeWriter {
   explicit TreeWriter(Message& message, Targets* targets = nullptr)
       : message_(message), targets_(targets) {}
 
+  // Their tensors are left empty, not out, so that clashing names stay as they are.
+  TreeWriter& without_bytes() {
+    keeps_bytes_ = false;
+    return *this;
+  }
+
   void write(nb::handle tree) {
     if (PyDict_Check(tree.ptr())) message_.reserve(static_cast<size_t>(PyDict_Size(tree.ptr())));
     bool is_tensor = walk(tree);
@@ -248,7 +254,8 @@ class TreeWriter {
     if (value.size() <= kMostInlineBytes || step.plain) return put_hex(Tag::bytes, value.text());
     if (targets_ != nullptr) return;
     put(Tag::bytes_in_tensor);
-    add(put_name(step), Tensor::dense(value, DType::uint8, {std::ssize(value)}));
+    const Buffer kept = keeps_bytes_ ? value : Buffer();
+    add(put_name(step), Tensor::dense(kept, DType::uint8, {std::ssize(kept)}));
   }
 
   // Returns nothing, or if `value` is an extension instead, its name and content.
@@ -325,6 +332,7 @@ class TreeWriter {
   std::unordered_set<std::string> shared_names_;  // Those that several paths join to.
   size_t root_end_ = 0;
   bool knows_shared_names_ = false;  // In the second walk.
+  bool keeps_bytes_ = true;
   bool may_clash_ = false;
   bool is_flat_ = false;  // The root is a dict of tensors by name.
 };
@@ -333,6 +341,10 @@ class TreeWriter {
 bool is_message(nb::handle value) {
   return PyType_HasFeature(Py_TYPE(value.ptr()), Py_TPFLAGS_HEAPTYPE) != 0 &&
          value.type().is(kMessage.get());
+}
+
+nb::object tensors_of(nb::handle tree) {
+  return is_message(tree) ? tree.attr("tensors") : nb::borrow(tree);
 }
 
 void add_payload_and_metadata(Message& message, nb::handle source) {
@@ -365,8 +377,12 @@ Message message_of(nb::handle tree) {
   return message;
 }
 
-Targets::Targets(nb::handle tree) {
-  TreeWriter(direct, this).write(is_message(tree) ? tree.attr("tensors") : nb::borrow(tree));
+Message writers_base_of(nb::handle tree) {
+  Message message;
+  TreeWriter(message).without_bytes().write(tensors_of(tree));
+  return message;
 }
+
+Targets::Targets(nb::handle tree) { TreeWriter(direct, this).write(tensors_of(tree)); }
 
 }  // namespace tensorwire::python

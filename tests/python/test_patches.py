@@ -2,13 +2,14 @@
 
 import asyncio
 import socket
+import subprocess
 import sys
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import tensorwire as tw
-from support import assert_same, fails
+from support import assert_same, built, fails
 
 
 def model(step, **others):
@@ -106,3 +107,23 @@ def test_a_foreign_format():
     with fails("invalid_argument", "'x'"):
         tw.loads(blob, format="safetensors", base=live, into=live)
     assert_same(live["w"], model(0)["w"])
+
+
+def with_bytes(step):
+    return model(step, state=bytes([step]) + bytes(range(256)) * 4)
+
+
+def test_patches_go_on_while_a_bytes_value_changes():
+    live = with_bytes(0)
+    for step in (1, 2, 3):
+        delta = tw.dumps(with_bytes(step), base=with_bytes(step - 1))
+        assert_same(tw.loads(delta, base=live, into=live), with_bytes(step))
+
+
+def test_the_command_s_delta_of_a_bytes_value_is_read(tmp_path):
+    old, new, delta = (tmp_path / f"{name}.tw" for name in ("old", "new", "delta"))
+    tw.save(old, with_bytes(0))
+    tw.save(new, with_bytes(1))
+    subprocess.run([built("tensorwire"), "convert", new, delta, "--base", old], check=True)
+    assert "delta" in tw.open(delta).tensors["state"].filters[0]
+    assert_same(tw.load(delta, base=with_bytes(0)), with_bytes(1))
