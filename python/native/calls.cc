@@ -25,6 +25,13 @@ Framework framework_named(nb::handle name) {
 
 // A reader keeps its `bytes` values, which other writers may have used as a base.
 Message base_of(nb::handle base, bool for_writing) {
+  // Each is a tree with nothing to compare, so the mistake would go unnoticed.
+  if (PyUnicode_Check(base.ptr()) || nb::hasattr(base, "__fspath__") ||
+      (for_writing && (PyBytes_Check(base.ptr()) || PyByteArray_Check(base.ptr())))) {
+    fail(ErrorCode::invalid_argument,
+         "base must be a tree of tensors, not {}; pass tw.load(path) or tw.loads(data)",
+         type_name_of(base));
+  }
   try {
     return for_writing ? writers_base_of(base) : message_of(base);
   } catch (...) {

@@ -4,6 +4,7 @@ import asyncio
 import socket
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -127,3 +128,18 @@ def test_the_command_s_delta_of_a_bytes_value_is_read(tmp_path):
     subprocess.run([built("tensorwire"), "convert", new, delta, "--base", old], check=True)
     assert "delta" in tw.open(delta).tensors["state"].filters[0]
     assert_same(tw.load(delta, base=with_bytes(0)), with_bytes(1))
+
+
+@pytest.mark.parametrize(
+    "base",
+    ["old.tw", Path("old.tw"), b"old.tw", tw.dumps(model(0))],
+    ids=["str", "Path", "bytes", "message"],
+)
+def test_a_path_or_an_encoded_message_is_no_base(base):
+    with fails("invalid_argument", r"base must be a tree.*tw\.load\(path\)"):
+        tw.dumps(model(1), base=base)
+
+
+def test_a_path_is_no_base_for_a_reader():
+    with fails("invalid_argument", "base must be a tree"):
+        tw.loads(tw.dumps(model(1), base=model(0)), base="old.tw")
