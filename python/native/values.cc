@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/copy.h"
+#include "core/layout.h"
 #include "core/record.h"
 #include "core/threads.h"
 #include "python/native/bytes.h"
@@ -147,9 +148,13 @@ void Values::make_writable() {
   std::vector<size_t> waiting;
   for (size_t index = 0; index < message_.size(); ++index) {
     const auto& [name, tensor] = message_[index];
-    if (!needs_writable(name, tensor)) continue;
+    // Elements that share memory, as in a broadcast, cannot be written one by one.
+    const bool expands = budget_.options().copy &&
+                         std::ranges::any_of(tensor.arrays(), may_overlap_itself) &&
+                         !target_of(name).is_valid();
+    if (!expands && !needs_writable(name, tensor)) continue;
     copies_.resize(message_.size());
-    if (std::ranges::any_of(tensor.arrays(), runs_backwards)) {
+    if (expands || std::ranges::any_of(tensor.arrays(), runs_backwards)) {
       budget_.charge(stored_size(tensor));
       const Unlocked unlocked(tensor.byte_size());
       copies_[index] = tensor.clone();

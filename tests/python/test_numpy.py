@@ -166,6 +166,12 @@ def test_views_follow_their_source():
     mutable.clear()
 
 
+def test_a_copy_of_a_broadcast_is_writable():
+    back = round_trip(np.broadcast_to(np.arange(2), (2, 2)), copy=True)
+    back[0, 0] = 7
+    assert back.tolist() == [[7, 1], [0, 1]]
+
+
 def test_a_read_only_view_cannot_be_made_writable():
     with pytest.raises(ValueError):
         round_trip(np.arange(4.0)).flags.writeable = True
