@@ -249,6 +249,13 @@ nb::list all_to_all(Group& group, const nb::list& outgoing, const Incoming& inco
   return trees;
 }
 
+ErrorCode code_named(std::string_view name) {
+  for (int number = 0; number <= static_cast<int>(ErrorCode::closed); ++number) {
+    if (const auto code = static_cast<ErrorCode>(number); to_string(code) == name) return code;
+  }
+  return ErrorCode::cancelled;
+}
+
 void bind_group(nb::module_& module) {
   const auto timeout = "timeout"_a.none();
   const auto registry = "registry"_a.none();
@@ -309,8 +316,8 @@ void bind_group(nb::module_& module) {
           "input"_a, "output"_a.none(), timeout)
       .def(
           "abort",
-          [](Group& self, const std::string& reason) {
-            self.abort(Error(ErrorCode::invalid_argument, printable(reason)));
+          [](Group& self, const std::string& code, const std::string& reason) {
+            self.abort(Error(code_named(code), printable(reason)));
           },
           nb::call_guard<Unlocked>());
 }

@@ -101,7 +101,11 @@ class Group(Closing):
             yield group
         except BaseException as error:
             # The other ranks would otherwise wait for this one. A failed group ignores it.
-            group.abort(ascii(error) if not isinstance(error, Error) else str(error))
+            if isinstance(error, Error):
+                group.abort(error.code, str(error))
+            else:
+                code = "out_of_memory" if isinstance(error, MemoryError) else "cancelled"
+                group.abort(code, ascii(error))
             raise
         finally:
             self._in_call.release()

@@ -256,6 +256,30 @@ def test_a_rank_that_fails_tells_the_others(ranks, pool, parts, reason):
         ranks[0].all_to_all([0, 1, 2])
 
 
+def raising(error):
+    class Parts(list):
+        def __iter__(self):
+            raise error
+
+    return Parts()
+
+
+@pytest.mark.parametrize(
+    ("parts", "code"),
+    [
+        ([0, {1}, 2], "unsupported"),
+        (raising(MemoryError), "out_of_memory"),
+        (raising(KeyboardInterrupt), "cancelled"),
+    ],
+    ids=["Error", "MemoryError", "KeyboardInterrupt"],
+)
+def test_the_others_fail_with_the_code_of_the_rank_that_failed(ranks, parts, code):
+    with pytest.raises((tw.Error, MemoryError, KeyboardInterrupt)):
+        ranks[2].all_to_all(parts)
+    with fails(code, "rank 2 failed"):
+        ranks[0].all_to_all([0, 1, 2])
+
+
 def test_a_timeout_names_the_late_ranks(ranks):
     with fails("timeout", "1.*2"):
         ranks[0].all_to_all([0, 1, 2], timeout=0.05)
