@@ -35,6 +35,8 @@ def describe(value: Any) -> Tensor:
         raise unsupported(f"{origin} cannot be stored; convert it with tocsr() or tocoo()")
     if _KINDS[origin] == "sparse_coo":
         return with_origin(_describe_coo(value), origin)
+    if value.ndim != 2:
+        raise unsupported("a CSR array needs two axes to be stored; convert it with tocoo()")
     values = Tensor(value.data[: value.nnz])
     arrays = (value.indptr, value.indices[: value.nnz], values)
     return with_origin(Tensor.from_arrays("sparse_csr", values.dtype, value.shape, arrays), origin)

@@ -255,6 +255,19 @@ def _restore_quantized(tensor: Tensor, origin: str) -> Any:
     return torch._make_per_channel_quantized_tensor(integers, scales, zeros, axis)
 
 
+def _restore_csr(tensor: Tensor) -> Any:
+    crow, col, values = (restore_dense(array).contiguous() for array in tensor.arrays)
+    try:
+        return torch.sparse_csr_tensor(crow, col, values, tensor.shape, check_invariants=True)
+    except RuntimeError as error:
+        if "sorted and distinct" not in str(error):
+            raise
+        raise unsupported(
+            "torch needs the columns of each CSR row sorted and distinct; call SciPy's "
+            "sum_duplicates() or tocoo() before saving, or load with framework='numpy'"
+        ) from None
+
+
 def restore(tensor: Tensor, origin: str) -> Any:
     """Nothing if torch has no type that holds all of `tensor`, whose memory is writable."""
     kind, attributes = tensor.kind, tensor.attribute_names
@@ -274,9 +287,7 @@ def restore(tensor: Tensor, origin: str) -> Any:
             check_invariants=False,  # Decoding has checked the same.
         )
     elif kind == "sparse_csr":
-        # Unlike the kind, torch needs the columns of each row sorted and distinct.
-        crow, col, values = (restore_dense(array).contiguous() for array in tensor.arrays)
-        result = torch.sparse_csr_tensor(crow, col, values, tensor.shape, check_invariants=True)
+        result = _restore_csr(tensor)
     else:
         return None
     requires_grad = REQUIRES_GRAD in attributes

@@ -113,6 +113,10 @@ def test_scipy_keeps_its_class_order_and_duplicates(name):
 def test_other_scipy_layouts_are_refused():
     with fails("unsupported", "csc_array.*tocsr"):
         tw.dumps(scipy.sparse.csc_array(np.eye(2)))
+    vector = scipy.sparse.csr_array(np.array([1, 0, 2]))
+    with fails("unsupported", "two axes.*tocoo"):
+        tw.dumps(vector)
+    assert round_trip(vector.tocoo()).toarray().tolist() == [1, 0, 2]
 
 
 @pytest.mark.parametrize(

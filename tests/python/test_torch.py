@@ -94,6 +94,11 @@ def test_sparse_csr(dense):
     assert back.layout is torch.sparse_csr and torch.equal(back.to_dense(), dense)
 
 
+def test_unsorted_csr_columns_are_refused_with_a_remedy():
+    with fails("unsupported", "sum_duplicates"):
+        round_trip(tw.SparseCsr([0, 2], [2, 0], [1.0, 2.0], (1, 3)), framework="torch")
+
+
 @pytest.mark.parametrize("dtype", QUANTIZED, ids=str)
 def test_quantized(dtype):
     values = torch.arange(15.0).reshape(3, 5) / 4
