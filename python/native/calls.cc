@@ -1,6 +1,7 @@
 #include "python/native/calls.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 
 #include "core/names.h"
@@ -37,6 +38,18 @@ Message base_of(nb::handle base, bool for_writing) {
   } catch (...) {
     rethrow_within("the base");
   }
+}
+
+// Large limits are often written as floats, such as 1e9.
+uint64_t limit_of(nb::handle value, std::string_view name) {
+  if (PyFloat_Check(value.ptr())) {
+    const double real = PyFloat_AS_DOUBLE(value.ptr());
+    if (real >= 0 && real < 0x1p64 && real == std::floor(real)) return static_cast<uint64_t>(real);
+  } else if (uint64_t limit = 0; nb::try_cast(value, limit)) {
+    return limit;
+  }
+  fail(ErrorCode::invalid_argument, "{} must be a whole number from 0 to 2**64 - 1, not {:.100}",
+       name, printable(nb::repr(value).c_str()));
 }
 
 // Whether `matches` is true of `name`, or of a subtree that holds it.
@@ -234,13 +247,18 @@ void bind_calls(nb::module_& module) {
       "call may allocate; its default is half of what the process may use.")
       .def(
           "__init__",
-          [](Limits* self, size_t rank, size_t tensors, size_t header_bytes, size_t nesting,
-             uint64_t allocation) {
-            new (self) Limits{rank, tensors, header_bytes, nesting, allocation};
+          [](Limits* self, nb::handle rank, nb::handle tensors, nb::handle header_bytes,
+             nb::handle nesting, nb::handle allocation) {
+            new (self)
+                Limits{limit_of(rank, "max_rank"), limit_of(tensors, "max_tensors"),
+                       limit_of(header_bytes, "max_header_bytes"), limit_of(nesting, "max_nesting"),
+                       limit_of(allocation, "max_allocation")};
           },
-          nb::kw_only(), "max_rank"_a = defaults.max_rank, "max_tensors"_a = defaults.max_tensors,
-          "max_header_bytes"_a = defaults.max_header_bytes, "max_nesting"_a = defaults.max_nesting,
-          "max_allocation"_a = defaults.max_allocation)
+          nb::kw_only(), "max_rank"_a.none() = defaults.max_rank,
+          "max_tensors"_a.none() = defaults.max_tensors,
+          "max_header_bytes"_a.none() = defaults.max_header_bytes,
+          "max_nesting"_a.none() = defaults.max_nesting,
+          "max_allocation"_a.none() = defaults.max_allocation)
       .def_ro("max_rank", &Limits::max_rank)
       .def_ro("max_tensors", &Limits::max_tensors)
       .def_ro("max_header_bytes", &Limits::max_header_bytes)

@@ -27,11 +27,11 @@ class Limits:
     def __init__(
         self,
         *,
-        max_rank: int = ...,
-        max_tensors: int = ...,
-        max_header_bytes: int = ...,
-        max_nesting: int = ...,
-        max_allocation: int = ...,
+        max_rank: float = ...,
+        max_tensors: float = ...,
+        max_header_bytes: float = ...,
+        max_nesting: float = ...,
+        max_allocation: float = ...,
     ) -> None: ...
     @property
     def max_rank(self) -> int: ...

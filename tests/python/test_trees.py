@@ -256,3 +256,11 @@ def test_a_flag_takes_what_equals_a_bool_and_names_anything_else():
             tw.Group.join("tcp://127.0.0.1:0", 0, 1, compress=flag)
     with fails("invalid_argument", "insecure must be True or False"):
         tw.Listener("tcp://127.0.0.1:0", insecure="no")
+
+
+def test_a_limit_is_any_whole_number():
+    assert tw.Limits(max_allocation=1e9).max_allocation == 10**9
+    assert tw.Limits(max_tensors=np.int32(5)).max_tensors == 5
+    for limit in (-1, 0.5, 2**64, float("inf"), float("nan"), "1", None):
+        with fails("invalid_argument", "max_allocation must be a whole number"):
+            tw.Limits(max_allocation=limit)
