@@ -272,7 +272,11 @@ class TreeWriter {
       if (PyTuple_Check(described.ptr())) return described;
       if (!described.is_none()) found = nb::cast<const Tensor&>(described);
     }
-    if (step.plain) fail(ErrorCode::unsupported, "{} cannot be a key", type_name_of(value));
+    if (step.plain) {
+      fail(ErrorCode::unsupported,
+           "{} cannot be a key, or a value in a Counter or _metadata; make it a Python value",
+           type_name_of(value));
+    }
     put(Tag::tensor);
     const std::string& name = put_name(step);
     if (is_target) targets_->objects.emplace(name, nb::borrow(value));

@@ -118,6 +118,8 @@ def test_anything_else_is_refused_with_its_path(value, reason):
 def test_a_numpy_scalar_is_no_key():
     with fails("unsupported", "cannot be a key"):
         tw.dumps({np.int64(1): 2})
+    with fails("unsupported", "a value in a Counter"):
+        tw.dumps(Counter(a=np.int64(3)))
 
 
 def test_nesting_is_limited_both_ways():
