@@ -35,6 +35,9 @@ class Arguments {
   explicit Arguments(CLI::App& app) : app_(app) {}
 
   void positional(const char* name, std::string& value, const char* help);
+  /// Positional files, for which "-" is standard input or standard output.
+  void input(const char* name, std::string& path, const char* help);
+  void output(const char* name, std::string& path, const char* help);
   void optional_positional(const char* name, std::string& value, const char* help);
   void flag(const char* name, bool& value, const char* help);
   /// As in `option("--base", "FILE", base_, "...")`.

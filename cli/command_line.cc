@@ -15,6 +15,10 @@ namespace {
 // An empty value, as from an unset shell variable, must not pass for an option left out.
 std::string not_empty(const std::string& value) { return value.empty() ? "it is empty" : ""; }
 
+std::function<std::string(std::string)> dash_as(const char* stream) {
+  return [stream](const std::string& path) { return path == "-" ? stream : path; };
+}
+
 Status report(Status status, std::string_view message) {
   std::fflush(stdout);
   fmt::print(stderr, "tensorwire: {}\n", printable(message));
@@ -68,6 +72,16 @@ void check_usage(const std::function<void()>& work) {
 
 void Arguments::positional(const char* name, std::string& value, const char* help) {
   app_.add_option(name, value, help)->type_name("")->check(not_empty)->required();
+}
+
+void Arguments::input(const char* name, std::string& path, const char* help) {
+  positional(name, path, help);
+  app_.get_option(name)->transform(dash_as("/dev/stdin"));
+}
+
+void Arguments::output(const char* name, std::string& path, const char* help) {
+  positional(name, path, help);
+  app_.get_option(name)->transform(dash_as("/dev/stdout"));
 }
 
 void Arguments::optional_positional(const char* name, std::string& value, const char* help) {

@@ -20,8 +20,8 @@ bool is_about_metadata(const Error& error) {
 class Convert : public Command {
  public:
   void declare(Arguments& arguments) override {
-    arguments.positional("IN", input_, "The file to read");
-    arguments.positional("OUT", output_, "The file to write; untouched if anything fails");
+    arguments.input("IN", input_, "The file to read");
+    arguments.output("OUT", output_, "The file to write; untouched if anything fails");
     arguments.option("--from", "FORMAT", from_, "The format of IN, if not that of its extension");
     arguments.option("--to", "FORMAT", to_, "The format of OUT, if not that of its extension");
     arguments.flag("--compress", compress_, "Compress each tensor, losing nothing");

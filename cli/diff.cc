@@ -68,8 +68,8 @@ bool has_known_extension(const std::string& path) {
 class Diff : public Command {
  public:
   void declare(Arguments& arguments) override {
-    arguments.positional("A", first_, "The first file");
-    arguments.positional("B", second_, "The second, in any format");
+    arguments.input("A", first_, "The first file");
+    arguments.input("B", second_, "The second, in any format");
     arguments.option("--from", "FORMAT", from_,
                      "The format of a file whose extension names none, or else of both");
     arguments.option("--base", "FILE", base_, "The base of whichever is a delta");

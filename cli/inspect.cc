@@ -137,7 +137,7 @@ void print_json(const Input& input, const Report& report) {
 class Inspect : public Command {
  public:
   void declare(Arguments& arguments) override {
-    arguments.positional("FILE", path_, "The file to describe");
+    arguments.input("FILE", path_, "The file to describe");
     arguments.option("--from", "FORMAT", from_, "Its format, if not that of its extension");
     arguments.option("--base", "FILE", base_, "The base of a delta, to show its values");
     arguments.flag("--values", all_values_, "Show values of every tensor, however large");

@@ -37,7 +37,7 @@ class Receive : public Command {
  public:
   void declare(Arguments& arguments) override {
     arguments.positional("ADDRESS", address_, "Where to listen: tcp://HOST:PORT or unix://PATH");
-    arguments.positional("FILE", path_, "The file to write; untouched if anything fails");
+    arguments.output("FILE", path_, "The file to write; untouched if anything fails");
     arguments.option("--to", "FORMAT", to_, "The format of FILE, if not that of its extension");
     arguments.flag("--insecure", insecure_, "Listen beyond loopback without TLS, trusting anyone");
     connection_.declare(arguments);

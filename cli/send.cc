@@ -65,7 +65,7 @@ class Upload {
 class Send : public Command {
  public:
   void declare(Arguments& arguments) override {
-    arguments.positional("FILE", path_, "The file to send");
+    arguments.input("FILE", path_, "The file to send");
     arguments.positional("ADDRESS", address_,
                          "Where `receive` listens: tcp://HOST:PORT or unix://PATH");
     arguments.option("--from", "FORMAT", from_, "The format of FILE, if not that of its extension");

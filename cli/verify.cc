@@ -10,7 +10,7 @@ namespace {
 class Verify : public Command {
  public:
   void declare(Arguments& arguments) override {
-    arguments.positional("FILE", path_, "The file to check");
+    arguments.input("FILE", path_, "The file to check");
     arguments.option("--from", "FORMAT", from_, "Its format, if not that of its extension");
     arguments.option("--base", "FILE", base_, "The base of a delta, to check that it fits");
   }

@@ -80,6 +80,20 @@ def test_pipes(cli, model):
     assert Path("out.tw").read_bytes() == Path("model.tw").read_bytes()
 
 
+def test_a_dash_is_standard_input_or_output(cli, model):
+    script = """
+        "$0" convert model.safetensors - --to wire | "$0" convert - - --from wire --to wire >out.tw
+        "$0" inspect - --from wire <out.tw
+        cat out.tw | "$0" verify - --from wire
+        cat out.tw | "$0" diff - model.tw --from wire
+        "$0" diff model.tw - --from wire <out.tw
+    """
+    subprocess.run(["sh", "-ec", script, cli.path], check=True)
+    assert not Path("-").exists()
+    cli("convert", "model.tw", "./-", "--to", "wire")
+    assert Path("-").read_bytes() == Path("out.tw").read_bytes()
+
+
 def test_an_empty_pipe_is_no_message(cli):
     assert "empty" in cli.fails("convert", "/dev/stdin", "out.tw", "--from", "protobuf", input="")
 
