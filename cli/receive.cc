@@ -3,6 +3,7 @@
 #include <charconv>
 #include <condition_variable>
 #include <filesystem>
+#include <random>
 
 #include "cli/commands.h"
 #include "cli/input.h"
@@ -33,6 +34,18 @@ std::jthread keep_alive(Channel& channel, const Wait& wait) {
   });
 }
 
+// Whether bytes written to `path` cannot be taken back. A pipe is not opened to find out: that
+// would wait for its reader, and then give it an early end.
+bool is_direct(const std::string& path) {
+  std::error_code unknown;
+  return std::filesystem::is_other(path, unknown) || NewFile(path).is_direct();
+}
+
+// For a `NewFile` that is never committed, so no file gets this name.
+std::string unused_path(const std::filesystem::path& folder) {
+  return folder / fmt::format(".tensorwire-{:08x}", std::random_device()());
+}
+
 class Receive : public Command {
  public:
   void declare(Arguments& arguments) override {
@@ -49,22 +62,25 @@ class Receive : public Command {
     options.insecure = insecure_;
     options.on_refused = [](const Error& why) { fmt::print(stderr, "ignored {}\n", why.what()); };
 
-    // The bytes are gathered aside. A pipe or a device cannot hold them until they are checked.
-    std::error_code unknown;
-    const bool special = std::filesystem::is_other(path_, unknown);
-    NewFile aside(special ? (std::filesystem::temp_directory_path() / "tensorwire").native()
-                          : path_);
+    // The bytes are gathered aside until they are checked.
+    const bool direct = is_direct(path_);
+    NewFile aside(direct ? unused_path(folder_beside(path_)) : path_);
     Channel channel = await_sender(options);
     const Wait wait = connection_.wait();
     try {
       download(channel, aside);
       const std::jthread signal = keep_alive(channel, wait);
       const ProgressBar bar("storing " + path_);
-      if (format.name == "wire" && !special) {
-        wire::verify(aside.map());
-        aside.commit();
+      const Buffer bytes = aside.map();
+      if (format.name != "wire") {
+        save(format, path_, wire::decode(bytes, registry, spilling_options(path_)), registry);
       } else {
-        save(format, path_, wire::decode(aside.map(), registry, spilling_options(path_)), registry);
+        wire::verify(bytes);
+        if (direct) {
+          NewFile(path_).write(bytes);
+        } else {
+          aside.commit();
+        }
       }
     } catch (const Error& error) {
       explain(channel, error);

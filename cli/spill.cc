@@ -25,18 +25,6 @@ constexpr size_t kFileBytes = size_t{64} << 20;
 // A pipe that is shorter than one step needs no file.
 constexpr size_t kPipeStepBytes = size_t{16} << 20;
 
-fs::path folder_beside(const std::string& output) {
-  std::error_code unknown;  // Whoever writes the output reports what is wrong with its path.
-  const fs::path target = fs::weakly_canonical(fs::absolute(output, unknown), unknown);
-  if (!output.empty() && !fs::is_other(output, unknown) &&
-      access(target.parent_path().c_str(), W_OK) == 0) {
-    return target.parent_path();
-  }
-  const char* temporary = std::getenv("TMPDIR");
-  // /tmp is often memory, and /var/tmp is not.
-  return temporary != nullptr && *temporary != '\0' ? temporary : "/var/tmp";
-}
-
 uint64_t budget_in(const fs::path& folder) {
   std::error_code unknown;
   const fs::space_info space = fs::space(folder, unknown);
@@ -130,6 +118,18 @@ class Spill {
 };
 
 }  // namespace
+
+fs::path folder_beside(const std::string& output) {
+  std::error_code unknown;  // Whoever writes the output reports what is wrong with its path.
+  const fs::path target = fs::weakly_canonical(fs::absolute(output, unknown), unknown);
+  if (!output.empty() && !fs::is_other(output, unknown) &&
+      access(target.parent_path().c_str(), W_OK) == 0) {
+    return target.parent_path();
+  }
+  const char* temporary = std::getenv("TMPDIR");
+  // /tmp is often memory, and /var/tmp is not.
+  return temporary != nullptr && *temporary != '\0' ? temporary : "/var/tmp";
+}
 
 DecodeOptions spilling_options(const std::string& output) {
   const fs::path folder = folder_beside(output);

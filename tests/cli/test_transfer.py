@@ -85,6 +85,46 @@ def test_a_wire_file_arrives_byte_for_byte(cli, receive, address):
     assert sorted(os.listdir()) == ["in.npy", "in.tw", "out.tw"]
 
 
+@pytest.mark.parametrize("name", ["/dev/stdout", "-"])
+def test_receiving_into_redirected_output(cli, receive, name):
+    with open("out.tw", "wb") as output:
+        receiver = receive(name, "--to", "wire", stdout=output)
+    with open("in.tw", "rb") as source:
+        cli(
+            "send",
+            "-" if name == "-" else "in.tw",
+            receiver.address,
+            "--from",
+            "wire",
+            stdin=source,
+        )
+    finish(receiver)
+    assert Path("out.tw").read_bytes() == Path("in.tw").read_bytes()
+
+
+def test_damaged_bytes_never_reach_redirected_output(cli, receive):
+    with open("out.tw", "wb") as output:
+        receiver = receive("/dev/stdout", "--to", "wire", stdout=output)
+    cli.fails("send", "in.tw", relay(receiver, 12_000_000, lambda data: b""))
+    finish(receiver, status=1)
+    assert Path("out.tw").stat().st_size == 0
+
+
+@pytest.mark.parametrize("make", [os.mkdir, os.mkfifo])
+def test_a_pipe_gets_the_bytes_whatever_the_temporary_folder_holds(cli, receive, make):
+    cli("convert", "in.tw", "small.tw", "--compress")
+    os.mkdir("tmp")
+    make("tmp/tensorwire")
+    os.mkfifo("out.tw")
+    # It listens before the pipe has a reader.
+    receiver = receive("out.tw", env=os.environ | {"TMPDIR": "tmp"})
+    assert receiver.address.startswith("tcp://")
+    with subprocess.Popen([cli.path, "send", "small.tw", receiver.address]):
+        assert Path("out.tw").read_bytes() == Path("small.tw").read_bytes()
+    finish(receiver)
+    assert os.listdir("tmp") == ["tensorwire"]
+
+
 def test_formats_may_differ(cli, receive):
     receiver = receive("out.npy")
     cli("send", "in.npy", receiver.address, "--compress")
