@@ -84,6 +84,12 @@ class Send : public Command {
              [&] { return rest.cut(std::min(rest.size(), Output::kBatchBytes)); });
       return Status::success;
     }
+    if (input.needs_base()) {
+      fail(ErrorCode::wrong_base,
+           "file {} is a delta, which can only be sent as it is: in the wire format, with no "
+           "--compress and no rules",
+           quote(path_));
+    }
     Message message;
     {
       const ProgressBar bar("reading " + path_);

@@ -125,6 +125,15 @@ def test_a_pipe_gets_the_bytes_whatever_the_temporary_folder_holds(cli, receive,
     assert os.listdir("tmp") == ["tensorwire"]
 
 
+def test_a_delta_goes_only_as_it_is(cli, receive):
+    cli("convert", "in.npy", "delta.tw", "--base", "in.tw")
+    receiver = receive("out.tw")
+    message = cli.fails("send", "delta.tw", receiver.address, "--compress")
+    assert "--compress" in message and "--base" not in message
+    cli("send", "delta.tw", receiver.address)
+    cli("diff", "out.tw", "in.tw", "--base", "in.tw")
+
+
 def test_formats_may_differ(cli, receive):
     receiver = receive("out.npy")
     cli("send", "in.npy", receiver.address, "--compress")
