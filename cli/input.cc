@@ -120,7 +120,13 @@ std::optional<Message> load_base(const std::string& path, const Registry& regist
   const Format& format = choose_format(path, "", "");
   const ProgressBar bar("reading " + path);
   const Buffer bytes = map_input(path, output);
-  return naming("file", path, [&] { return decode(format, bytes, registry, options); });
+  try {
+    return decode(format, bytes, registry, options);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::wrong_base) throw error.within("file " + quote(path));
+    fail(error.code(), "file {}: a base cannot itself be a delta; convert it to a whole file first",
+         quote(path));
+  }
 }
 
 }  // namespace tensorwire::cli

@@ -161,6 +161,12 @@ def test_base_writes_a_delta_and_reads_one(cli, model, delta):
     assert "base" in cli.fails("verify", delta, "--base", "whole.tw")
 
 
+def test_a_base_cannot_be_a_delta(cli, model):
+    cli("convert", "model.safetensors", "delta.tw", "--base", "model.tw")
+    message = cli.fails("convert", "model.safetensors", "next.tw", "--base", "delta.tw")
+    assert "'delta.tw'" in message and "a base cannot itself be a delta" in message
+
+
 def test_a_delta_never_replaces_its_base(cli, model):
     message = cli.fails(
         "convert", "model.safetensors", "model.tw", "--base", "./model.tw", status=2
