@@ -17,6 +17,13 @@ bool is_about_metadata(const Error& error) {
          text.find("cannot hold the metadata key") != std::string_view::npos;
 }
 
+// As in Python, a name or a pattern selects all that lies under it too.
+bool matches(const std::string& pattern, std::string_view name) {
+  const bool is_named =
+      name.starts_with(pattern) && (name.size() == pattern.size() || name[pattern.size()] == '/');
+  return is_named || matches_glob(pattern, name, /*or_parent=*/true);
+}
+
 class Convert : public Command {
  public:
   void declare(Arguments& arguments) override {
@@ -65,9 +72,6 @@ class Convert : public Command {
 
  private:
   Message read(const Input& input, DecodeOptions options) const {
-    const auto matches = [](const std::string& pattern, std::string_view name) {
-      return pattern == name || matches_glob(pattern, name);
-    };
     if (!only_.empty()) {
       options.only = [&](std::string_view name) {
         return std::ranges::any_of(only_, [&](const auto& each) { return matches(each, name); });

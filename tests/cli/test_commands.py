@@ -106,6 +106,18 @@ def test_only(cli, model):
     assert "matches 'fx.*'" in cli.fails("convert", "model.tw", "out.tw", "--only", "fx.*")
 
 
+def test_only_selects_a_subtree(cli):
+    arrays = {name: np.zeros(1) for name in ["model/w", "model/0/b", "models", "ema[0]/w"]}
+    save_file(arrays, "in.safetensors")
+    for pattern, expected in [
+        ("model", {"model/w", "model/0/b"}),
+        ("m*l/[0-9]", {"model/0/b"}),
+        ("ema[0]", {"ema[0]/w"}),
+    ]:
+        cli("convert", "in.safetensors", "out.tw", "--only", pattern)
+        assert names(cli, "out.tw") == expected
+
+
 def test_metadata_goes_only_on_request(cli, model):
     message = cli.fails("convert", "model.tw", "out.npz")
     assert "metadata key 'format'" in message and "--drop-metadata" in message
