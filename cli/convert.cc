@@ -65,7 +65,11 @@ class Convert : public Command {
       save(format, output_, message, registry, writing, bar.callback());
     } catch (const Error& error) {
       if (!is_about_metadata(error)) throw;
-      fail(error.code(), "{}; --drop-metadata leaves it out", error.what());
+      fail(error.code(), "{}; --drop-metadata leaves it out{}", error.what(),
+           message.metadata().contains(kTreeKey)
+               ? ", which discards the Python tree's structure and its plain values, such as a "
+                 "step or a learning rate"
+               : "");
     }
     return Status::success;
   }

@@ -27,7 +27,10 @@ void compare_metadata(const Metadata& a, const Metadata& b, Lines& lines) {
     if (other == b.end()) {
       lines.push_back(fmt::format("metadata {}: only in the first", quote(key)));
     } else if (other->second != value) {
-      lines.push_back(fmt::format("metadata {}: {}", quote(key), contrast(value, other->second)));
+      lines.push_back(
+          key == kTreeKey
+              ? "Python trees: they differ in structure, order or plain values"
+              : fmt::format("metadata {}: {}", quote(key), contrast(value, other->second)));
     }
   }
   for (const auto& [key, value] : b) {

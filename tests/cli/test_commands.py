@@ -125,6 +125,18 @@ def test_metadata_goes_only_on_request(cli, model):
     assert set(np.load("out.npz")) == set(model)
 
 
+def save_tree(path, step):
+    """What Python writes for {"step": step, "w": np.zeros(1)}."""
+    save_file({"w": np.zeros(1)}, path, {"tensorwire.tree": f"1{{s4:stepi{step};s1:wTs1:w."})
+
+
+def test_the_advice_says_what_a_python_tree_would_lose(cli):
+    save_tree("in.safetensors", 1)
+    assert re.search(
+        "--drop-metadata.*plain values", cli.fails("convert", "in.safetensors", "o.npz")
+    )
+
+
 def test_converting_a_file_onto_itself(cli, model):
     cli("convert", "model.tw", "model.tw", "--compress")
     cli("diff", "model.tw", "model.safetensors")
@@ -262,6 +274,15 @@ def test_diff_shows_where_long_text_differs(cli, model):
         save_file(model, f"{name}.safetensors", {"config": "x" * 1000 + name})
     output = cli("diff", "a.safetensors", "b.safetensors", status=1).stdout
     assert "metadata 'config': 'a' against 'b' from byte 1000\n" in output
+
+
+def test_diff_does_not_print_the_text_of_python_trees(cli):
+    save_tree("a.safetensors", 1)
+    save_tree("b.safetensors", 2)
+    assert cli("diff", "a.safetensors", "b.safetensors", status=1).stdout.splitlines() == [
+        "Python trees: they differ in structure, order or plain values",
+        "1 difference",
+    ]
 
 
 def test_diff_goes_by_position_where_there_are_no_names(cli):
