@@ -21,11 +21,25 @@ std::string_view tensor_name(const Member& member) {
   return name.substr(0, name.size() - (name.ends_with(kSuffix) ? kSuffix.size() : 0));
 }
 
+// What Finder adds when it zips a folder.
+bool is_from_macos(std::string_view name) {
+  return name.starts_with("__MACOSX/") || name == ".DS_Store" || name.ends_with("/.DS_Store");
+}
+
+std::vector<Member> array_members(ChainReader& input, const Limits& limits) {
+  std::vector<Member> members = zip::read_directory(input, limits);
+  std::erase_if(members, [](const Member& each) { return is_from_macos(each.name); });
+  return members;
+}
+
 void check_name(std::string_view name) {
   if (!is_utf8(name) || name.find('\0') != std::string_view::npos) {
     kRefuse.other("a name that has a NUL or is not UTF-8");
   }
   if (name.size() + kSuffix.size() > zip::Writer::kLongestName) kRefuse.other("so long a name");
+  if (is_from_macos(std::string(name).append(kSuffix))) {
+    kRefuse.other("a name that would be read as macOS's metadata");
+  }
 }
 
 // Checks a member's CRC, once it has been inflated into `inflated` if it is deflated.
@@ -114,7 +128,7 @@ BufferChain encode(const Message& message, const EncodeOptions& options) {
 Message decode(const BufferChain& bytes, const DecodeOptions& options) {
   ChainReader input(bytes);
   Delivery delivery(options);
-  std::vector<Member> members = zip::read_directory(input, options.limits);
+  std::vector<Member> members = array_members(input, options.limits);
   std::erase_if(members, [&](const Member& each) { return !delivery.wants(tensor_name(each)); });
   delivery.expect(members.size());
 
@@ -160,7 +174,7 @@ Listing list(const BufferChain& bytes, const Limits& limits) {
   ChainReader input(bytes);
   Listing listing;
   listing.has_checksums = true;
-  for (const Member& member : zip::read_directory(input, limits)) {
+  for (const Member& member : array_members(input, limits)) {
     naming("tensor", tensor_name(member), [&] {
       listing.tensors.push_back(describe(member, read_header(input, member, limits)));
     });

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 CODES = ["b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]
 
@@ -139,6 +140,27 @@ def test_archive_with_a_comment_and_a_folder(cli):
         archive.writestr("folder/", "")
         archive.writestr("folder/a.npy", npy_bytes(np.arange(3)))
     assert [each["name"] for each in cli.inspect("in.npz")["tensors"]] == ["folder/a"]
+
+
+def test_archive_that_macos_zipped_again(cli):
+    with zipfile.ZipFile("in.npz", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("b.npy", npy_bytes(np.arange(3)))
+        archive.writestr("__MACOSX/", "")
+        for name in ["__MACOSX/._b", "__MACOSX/._b.npy", ".DS_Store", "folder/.DS_Store"]:
+            archive.writestr(name, b"\0\5\26\7" + bytes(100))
+    assert [each["name"] for each in cli.inspect("in.npz")["tensors"]] == ["b"]
+    cli("convert", "in.npz", "out.npy")
+    assert_same(np.load("out.npy"), np.arange(3))
+
+    with zipfile.ZipFile("in.npz", "a") as archive:
+        archive.writestr("notes.txt", "this is no array")
+    assert "'notes.txt'" in cli.fails("inspect", "in.npz")
+    assert "'notes.txt'" in cli.fails("convert", "in.npz", "out.tw")
+
+
+def test_a_name_that_would_be_skipped_is_not_written(cli):
+    save_file({"__MACOSX/a": np.zeros(1)}, "in.safetensors")
+    assert "'__MACOSX/a'" in cli.fails("convert", "in.safetensors", "out.npz")
 
 
 @pytest.mark.parametrize(
