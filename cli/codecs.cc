@@ -1,10 +1,10 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <tensorwire/error.h>
 #include <tensorwire/formats.h>
 
 #include "cli/commands.h"
 #include "cli/text.h"
-#include "core/fail.h"
 
 namespace tensorwire::cli {
 namespace {
