@@ -5,8 +5,13 @@ tensorwire_add_test(frozen frozen_test.cc LIBRARIES tensorwire_frozen_samples)
 
 add_executable(frozen_write write.cc)
 target_link_libraries(frozen_write PRIVATE tensorwire_frozen_samples)
+add_test(NAME frozen_write COMMAND sh -ec [[
+  rm -rf files && mkdir files && touch files/kinds.tw files/packed.tw
+  "$0" files
+  test -s files/kinds.twpb -a ! -s files/kinds.tw -a ! -s files/packed.tw
+  ]] $<TARGET_FILE:frozen_write>)
 
-# Writes the files of this version. Those of a released one are never written again.
+# Writes the files that are missing.
 if(TENSORWIRE_BUILD_PYTHON)
   find_package(Python REQUIRED COMPONENTS Interpreter)
   set(folder ${CMAKE_CURRENT_SOURCE_DIR}/1.0)

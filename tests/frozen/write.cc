@@ -1,4 +1,4 @@
-// Writes the samples into a folder. Usage: frozen_write FOLDER
+// Writes the samples that a folder lacks: a released file never changes. Usage: frozen_write FOLDER
 #include <filesystem>
 
 #include "core/file.h"
@@ -26,10 +26,13 @@ void write_all(const std::filesystem::path& folder) {
   std::filesystem::create_directories(folder);
   for (const Sample& sample : samples()) {
     for (const Format& format : native_formats()) {
-      save(format, folder / file_name(sample, format), sample.message, registry_for(sample),
+      const std::filesystem::path path = folder / file_name(sample, format);
+      if (exists(path)) continue;
+      save(format, path, sample.message, registry_for(sample),
            {.checksum = sample.checksum, .base = sample.base ? &*sample.base : nullptr});
     }
   }
+  if (exists(folder / kPacked)) return;
   const Sample sample = large();
   const Registry registry = registry_for(sample);
   Message packed;

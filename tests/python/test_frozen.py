@@ -1,9 +1,10 @@
 """Trees that version 1.0 wrote, and that every later version must read.
 
-As a program, it writes them into the folder that it is given.
+As a program, it writes those that are missing into the folder that it is given.
 """
 
 import struct
+import subprocess
 import sys
 from collections import Counter, OrderedDict
 from pathlib import Path
@@ -64,6 +65,14 @@ def test_a_frozen_state_dict_keeps_its_metadata():
     assert tw.load(FOLDER / "tree_nested.tw")["state"]._metadata == state()._metadata
 
 
+def test_freezing_leaves_files_that_exist(tmp_path):
+    (tmp_path / "tree_flat.tw").write_bytes(b"old")
+    subprocess.run([sys.executable, __file__, tmp_path], check=True)
+    assert (tmp_path / "tree_flat.tw").read_bytes() == b"old"
+    assert {file.name for file in tmp_path.iterdir()} == set(TREES)
+
+
 if __name__ == "__main__":
     for file, make in TREES.items():
-        tw.save(Path(sys.argv[1]) / file, make())
+        if not (path := Path(sys.argv[1]) / file).exists():
+            tw.save(path, make())
