@@ -2,6 +2,7 @@
 #pragma once
 
 #include <ostream>
+#include <string>
 #include <vector>
 
 #include "tests/support/support.h"
@@ -9,9 +10,16 @@
 namespace tensorwire::test {
 
 struct NativeBackend {
-  const char* name;
-  BufferChain (*encode)(const Message&, const Registry&, const EncodeOptions&);
-  Message (*decode)(const BufferChain&, const Registry&, const DecodeOptions&);
+  std::string name;
+
+  BufferChain encode(const Message& message, const Registry& registry,
+                     const EncodeOptions& options) const {
+    return tensorwire::encode(format_named(name), message, registry, options);
+  }
+  Message decode(const BufferChain& bytes, const Registry& registry,
+                 const DecodeOptions& options) const {
+    return tensorwire::decode(format_named(name), bytes, registry, options);
+  }
 
   friend std::ostream& operator<<(std::ostream& out, const NativeBackend& backend) {
     return out << backend.name;
@@ -19,15 +27,11 @@ struct NativeBackend {
 };
 
 inline std::vector<NativeBackend> native_backends() {
-  return {
-      {"wire", wire::encode, wire::decode},
-      {"protobuf", protobuf::encode, protobuf::decode},
-      {"iobuf",
-       [](const Message& message, const Registry& registry, const EncodeOptions& options) {
-         return encode(format_named("iobuf"), message, registry, options);
-       },
-       format_named("iobuf").read},
-  };
+  std::vector<NativeBackend> backends;
+  for (const Format& format : formats()) {
+    if (format.family == Format::Family::native) backends.push_back({std::string(format.name)});
+  }
+  return backends;
 }
 
 class NativeBackendTest : public testing::TestWithParam<NativeBackend> {

@@ -57,20 +57,22 @@ TEST(Frozen, DeltasPatchTheirBaseInPlace) {
 TEST(Frozen, MessagesOfSeveralBlocksAndFramesHoldTheirSample) {
   const Sample sample = frozen::large();
   const Message packed = load(std::string("1.0/") + frozen::kPacked, standard_registry());
-  for (const Format& format : native_formats()) {
-    expect_holds(format, packed.at(format.name).bytes(), sample);
+  for (const char* name : frozen::kPackedFormats) {
+    expect_holds(format_named(name), packed.at(name).bytes(), sample);
   }
   const Buffer framed = packed.at(frozen::kFramed).bytes();
   expect_holds(format_named("wire"), framed, sample);
   EXPECT_NE(framed.text().find("\x89TW\n", 1), std::string_view::npos) << "it has one frame";
 }
 
-// To ship another codec, filter, dtype or version, first add a sample and its files.
+// To ship another codec, filter, dtype or version, first add a sample and its files. Another native
+// format needs files of every sample. See docs/compatibility.md.
 TEST(Frozen, EverythingThatIsShippedIsInAFileOfEachFormat) {
   std::set<std::string> shipped;
   for (const PluginInfo& plugin : standard_registry().plugins()) {
     shipped.insert((plugin.role == PluginInfo::Role::codec ? "codec " : "filter ") + plugin.name);
     for (const std::string& kind : plugin.kinds) shipped.insert("kind " + kind);
+    // Listings do not show versions: accept a new one here once a sample has it.
     EXPECT_EQ(plugin.version, 1U) << "no file has this version of " << plugin.name;
   }
   for (const DType dtype : DType::standard()) shipped.insert("dtype " + std::string(dtype.name()));

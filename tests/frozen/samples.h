@@ -4,6 +4,7 @@
 
 #include <tensorwire/tensorwire.h>
 
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
@@ -25,10 +26,12 @@ Message kinds();
 std::vector<Sample> samples();
 
 /// Plain and filtered tensors of several blocks. It takes megabytes, so the file `kPacked` keeps
-/// its encodings compressed: a uint8 tensor for each native format, and `kFramed` from
+/// its encodings compressed: a uint8 tensor for each of `kPackedFormats`, and `kFramed` from
 /// `FileWriter`.
 Sample large();
 inline constexpr const char* kPacked = "packed.tw";
+/// The native formats of 1.0. A later one cannot join them, since the file never changes.
+inline constexpr std::array kPackedFormats = {"wire", "protobuf", "iobuf"};
 inline constexpr const char* kFramed = "framed";
 
 Registry registry_for(const Sample& sample);

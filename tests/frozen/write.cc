@@ -36,9 +36,10 @@ void write_all(const std::filesystem::path& folder) {
   const Sample sample = large();
   const Registry registry = registry_for(sample);
   Message packed;
-  for (const Format& format : native_formats()) {
-    packed.add(format.name,
-               as_tensor(encode(format, sample.message, registry, {.checksum = true}).flatten()));
+  for (const char* name : kPackedFormats) {
+    const BufferChain bytes =
+        encode(format_named(name), sample.message, registry, {.checksum = true});
+    packed.add(name, as_tensor(bytes.flatten()));
   }
   packed.add(kFramed, as_tensor(in_frames(sample.message, registry, folder / kFramed)));
   save(folder / kPacked, packed, Registry::standard(), {.compress = true});
