@@ -25,6 +25,7 @@ Registry with_rule(const Rule& rule) {
   return Registry::Builder().add_standard_plugins().add_rule(rule).build();
 }
 
+// Alone, a filter that rearranges or uses a base leaves no trace, so it needs a variant of its own.
 std::vector<Variant> variants() {
   std::vector<Variant> all = {{.name = "plain"},
                               {.name = "compress", .compress = true},
@@ -34,8 +35,7 @@ std::vector<Variant> variants() {
     if (plugin.name == "delta") {
       all.push_back({.name = plugin.name, .delta = true});
     } else if (plugin.role == PluginInfo::Role::filter) {
-      all.push_back(
-          {plugin.name, with_rule({.dtypes = plugin.dtypes, .filters = {{plugin.name}}})});
+      all.push_back({plugin.name, with_rule({.filters = {{plugin.name}}})});
     }
   }
   for (const char* to : {"bfloat16", "float16"}) {
