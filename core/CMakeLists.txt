@@ -11,6 +11,7 @@ target_compile_definitions(tensorwire_simd INTERFACE
 
 target_sources(tensorwire PRIVATE
   attributes.cc
+  brick_copy.cc
   buffer.cc
   buffer_chain.cc
   chain_reader.cc

@@ -1,4 +1,4 @@
-// Chooses the loop for a plane of a strided copy.
+// Chooses the loop for a plane or a brick of a strided copy.
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
@@ -12,6 +12,7 @@
 #include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
+#include "core/brick_kernels-inl.h"
 #include "core/line_kernels-inl.h"
 #include "core/transpose_kernels-inl.h"
 
@@ -32,18 +33,7 @@ Plane rows_from(Plane plane, int64_t row) {
 template <int64_t kWidth>
 void copy_elements(const Plane& plane) {
   constexpr int64_t kTile = 32;
-  const auto [to, from, outer, inner, width, bypass_cache, from_end, table] = plane;
-  if (!table.empty()) {
-    for (int64_t row = 0; row < outer.length; ++row) {
-#pragma GCC unroll 4
-      for (const Offsets& element : table) {
-        copy_run(to + (row * outer.to_step) + element.to,
-                 from + (row * outer.from_step) + element.from, kWidth != 0 ? kWidth : width,
-                 false);
-      }
-    }
-    return;
-  }
+  const auto [to, from, outer, inner, width, bypass_cache, from_end] = plane;
   if (inner.length >= kTile / 2 &&
       (outer.from_step == 0 || std::abs(outer.from_step) >= std::abs(inner.from_step))) {
     for (int64_t row = 0; row < outer.length; ++row) {
@@ -74,7 +64,7 @@ void copy_elements(const Plane& plane) {
 // many rows it has copied.
 int64_t shuffle_rows(const Plane& plane) {
   constexpr int64_t kWorthATable = 32;
-  const auto [to, from, outer, inner, element, bypass_cache, from_end, table] = plane;
+  const auto [to, from, outer, inner, element, bypass_cache, from_end] = plane;
   const auto width = static_cast<int64_t>(element);
   const int64_t lowest = std::min<int64_t>((inner.length - 1) * inner.from_step, 0);
   const int64_t span = std::abs((inner.length - 1) * inner.from_step) + width;
@@ -110,35 +100,39 @@ int64_t shuffle_rows(const Plane& /*plane*/) { return 0; }
 #endif
 
 template <int64_t kWidth>
-void copy_lanes(const Plane& plane) {
-  if (plane.inner.to_step == kWidth && plane.outer.from_step == kWidth &&
-      (try_channels<kWidth, 2>(plane) || try_channels<kWidth, 3>(plane) ||
-       try_channels<kWidth, 4>(plane) || try_transpose<kWidth>(plane))) {
-    return;
+void copy_plane_of(const Plane& plane) {
+  if constexpr (kWidth == 1 || kWidth == 2 || kWidth == 4 || kWidth == 8) {
+    if (plane.inner.to_step == kWidth && plane.outer.from_step == kWidth &&
+        (try_channels<kWidth, 2>(plane) || try_channels<kWidth, 3>(plane) ||
+         try_channels<kWidth, 4>(plane) || try_transpose<kWidth>(plane))) {
+      return;
+    }
   }
   copy_elements<kWidth>(plane);
 }
 
-void copy_by_width(const Plane& plane) {
-  switch (plane.width) {
+// Calls `run` with the width as a constant if it is a usual one, and otherwise with 0.
+template <class Run>
+void with_width(size_t width, Run run) {
+  switch (width) {
     case 1:
-      return copy_lanes<1>(plane);
+      return run(hwy::SizeTag<1>());
     case 2:
-      return copy_lanes<2>(plane);
+      return run(hwy::SizeTag<2>());
     case 3:
-      return copy_elements<3>(plane);
+      return run(hwy::SizeTag<3>());
     case 4:
-      return copy_lanes<4>(plane);
+      return run(hwy::SizeTag<4>());
     case 6:
-      return copy_elements<6>(plane);
+      return run(hwy::SizeTag<6>());
     case 8:
-      return copy_lanes<8>(plane);
+      return run(hwy::SizeTag<8>());
     case 12:
-      return copy_elements<12>(plane);
+      return run(hwy::SizeTag<12>());
     case 16:
-      return copy_elements<16>(plane);
+      return run(hwy::SizeTag<16>());
     default:
-      return copy_elements<0>(plane);
+      return run(hwy::SizeTag<0>());
   }
 }
 
@@ -151,9 +145,15 @@ void copy_plane(const Plane& whole) {
                static_cast<size_t>(plane.inner.length * width), plane.bypass_cache);
     }
   } else {
-    copy_by_width(plane);
+    with_width(plane.width,
+               [&]<size_t kWidth>(hwy::SizeTag<kWidth>) { copy_plane_of<kWidth>(plane); });
   }
   if (plane.bypass_cache) hwy::FlushStream();
+}
+
+void copy_bricks(const Brick& brick, std::span<const Offsets> corners) {
+  with_width(brick.width,
+             [&]<size_t kWidth>(hwy::SizeTag<kWidth>) { copy_bricks_of<kWidth>(brick, corners); });
 }
 
 void stream(std::byte* to, const std::byte* from, size_t size) {
@@ -168,8 +168,13 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tensorwire::kernels {
 
+HWY_EXPORT(copy_bricks);
 HWY_EXPORT(copy_plane);
 HWY_EXPORT(stream);
+
+void copy_bricks(const Brick& brick, std::span<const Offsets> corners) {
+  HWY_DYNAMIC_DISPATCH(copy_bricks)(brick, corners);
+}
 
 void copy_plane(const Plane& plane) { HWY_DYNAMIC_DISPATCH(copy_plane)(plane); }
 

@@ -30,11 +30,28 @@ struct Plane {
   size_t width;
   bool bypass_cache;
   const std::byte* from_end;  ///< Of the whole source, up to which a vector load may reach.
-  /// If not empty, the elements of a row, in place of `inner`.
-  std::span<const Offsets> table = {};
 };
 
 void copy_plane(const Plane& plane);
+
+/// A few short axes of a strided copy, spelt out as offsets from a corner.
+struct Brick {
+  static constexpr int64_t kMostElements = 1024;
+  static constexpr size_t kAtOnce = 32;  ///< So many bricks fill the lanes of any width.
+
+  std::byte* to;
+  const std::byte* from;
+  size_t width;
+  std::span<const Offsets> elements;  ///< In the order of the destination.
+  /// Indices of those, in the order of the source. Empty unless both runs have 16 bytes or more.
+  std::span<const int16_t> by_source;
+  // Each order consists of runs of so many contiguous elements.
+  int64_t to_run;
+  int64_t from_run;
+  bool prefetch;
+};
+
+void copy_bricks(const Brick& brick, std::span<const Offsets> corners);
 
 /// A plain copy whose stores bypass the cache.
 void stream(std::byte* to, const std::byte* from, size_t size);

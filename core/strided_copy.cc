@@ -1,11 +1,10 @@
 // Reduces any strided copy to a loop over planes, and shares those between threads.
 #include <algorithm>
 #include <bit>
-#include <boost/container/static_vector.hpp>
 #include <cstdlib>
 
+#include "core/brick_copy.h"
 #include "core/copy.h"
-#include "core/kernels.h"
 #include "core/layout.h"
 #include "core/threads.h"
 
@@ -13,10 +12,6 @@ namespace tensorwire {
 namespace {
 
 using kernels::Axis;
-using Axes = boost::container::static_vector<Axis, TW_MAX_RANK + 2>;
-
-constexpr int64_t kMostTabulated = 512;
-using Table = boost::container::static_vector<kernels::Offsets, kMostTabulated>;
 
 // Drops axes of length 1, orders the rest as the destination lies, and merges neighbours that
 // are one run on both sides.
@@ -55,12 +50,14 @@ Axis take_last(Axes& axes) {
 
 // A short run on both sides, such as a pixel, moves as one wider element. But runs of an odd size
 // that lie close together, as when a channel is dropped, are left to be shuffled several at a time.
-bool moves_as_one_element(const Axis& run, int64_t width, const Axes& others) {
+bool ends_in_one_element(const Axes& axes, int64_t width) {
   constexpr int64_t kWidestElement = 64;
   constexpr int64_t kClose = 8;
+  if (axes.size() < 2) return false;
+  const Axis& run = axes.back();
+  const Axis& next = axes[axes.size() - 2];
+  if (run.to_step != width || run.from_step != width) return false;
   const int64_t size = run.length * width;
-  if (run.to_step != width || run.from_step != width || others.empty()) return false;
-  const Axis& next = others.back();
   const bool shuffled = !std::has_single_bit(static_cast<uint64_t>(size)) && next.to_step == size &&
                         next.from_step > size && next.from_step <= kClose;
   return size <= kWidestElement && !shuffled;
@@ -69,71 +66,39 @@ bool moves_as_one_element(const Axis& run, int64_t width, const Axes& others) {
 // Moves the plane's two axes out of `axes`: the destination's innermost and, if the source has a
 // tighter one, that.
 void choose_plane(kernels::Plane& plane, Axes& axes) {
-  const auto width = static_cast<int64_t>(plane.width);
   plane.inner = take_last(axes);
-  if (moves_as_one_element(plane.inner, width, axes)) {
-    plane.width *= static_cast<size_t>(plane.inner.length);
-    plane.inner = take_last(axes);
-  }
-  const auto distance = [](const Axis& axis) {
-    return axis.from_step == 0 ? INT64_MAX : std::abs(axis.from_step);
-  };
-  const auto tightest = std::ranges::min_element(axes, {}, distance);
-  if (tightest != axes.end() && distance(*tightest) < std::abs(plane.inner.from_step)) {
+  const auto tightest = std::ranges::min_element(axes, {}, source_distance);
+  if (tightest != axes.end() && source_distance(*tightest) < std::abs(plane.inner.from_step)) {
     std::rotate(tightest, tightest + 1, axes.end());
   }
   plane.outer = take_last(axes);
-  // Small planes use only part of each cache line, so go next to the planes that use the rest.
-  std::ranges::sort(axes, std::greater{},
-                    [&](const Axis& axis) { return std::min(axis.to_step, distance(axis)); });
+  order_for_cache(axes);
 }
 
-// A small plane costs more to begin than to copy. So its axes and the next short ones are spelt out
-// in a table of offsets, which is then one row of a larger plane.
-void tabulate_small_plane(kernels::Plane& plane, Axes& axes, Table& table) {
+// Whether bricks would be quicker: the plane is one of many that cost more to begin than to copy,
+// or it transposes narrow values in runs that are shorter than a vector and lie apart.
+bool is_poor(const kernels::Plane& plane, const Axes& others) {
   constexpr int64_t kSmallPlane = 128;
-  const auto width = static_cast<int64_t>(plane.width);
-  if (axes.empty() || plane.inner.length * plane.outer.length >= kSmallPlane ||
-      (plane.inner.to_step == width && plane.inner.from_step == width)) {
-    return;
-  }
-  const auto repeat_along = [&](const Axis& axis) {
-    const size_t size = table.size();
-    for (size_t at = size; at < size * static_cast<size_t>(axis.length); ++at) {
-      table.push_back({table[at - size].to + axis.to_step, table[at - size].from + axis.from_step});
-    }
-  };
-  table.push_back({0, 0});
-  repeat_along(plane.inner);
-  repeat_along(plane.outer);
-  while (axes.size() > 1 && std::ssize(table) * axes.back().length <= kMostTabulated) {
-    repeat_along(take_last(axes));
-  }
-  plane.table = {table.data(), table.size()};
-  plane.inner = {1, 0, 0};
-  plane.outer = take_last(axes);
+  constexpr int64_t kManyPlanes = 16;
+  const auto& [to, from, outer, inner, size, bypass_cache, from_end] = plane;
+  const auto width = static_cast<int64_t>(size);
+  if (others.empty() || (inner.to_step == width && inner.from_step == width)) return false;
+  if (inner.length * outer.length < kSmallPlane) return count_of(others) >= kManyPlanes;
+  const auto is_scattered = [](int64_t run, int64_t step) { return run < 16 && step != run; };
+  return width <= 4 && inner.to_step == width && outer.from_step == width &&
+         count_of(others) * inner.length * outer.length * width >= kWorthLanes &&
+         (is_scattered(inner.length * width, outer.to_step) ||
+          is_scattered(outer.length * width, inner.from_step));
 }
 
 // Copies the planes [begin, end) in the order of `axes`.
-void copy_planes(kernels::Plane plane, const Axes& axes, int64_t begin, int64_t end) {
-  boost::container::static_vector<int64_t, TW_MAX_RANK> index(axes.size());
-  const auto move = [&](size_t axis, int64_t steps) {
-    index[axis] += steps;
-    plane.to += steps * axes[axis].to_step;
-    plane.from += steps * axes[axis].from_step;
-  };
-  int64_t rest = begin;
-  for (size_t axis = axes.size(); rest > 0; rest /= axes[axis].length) {
-    --axis;
-    move(axis, rest % axes[axis].length);
-  }
-  for (;;) {
+void copy_planes(const kernels::Plane& first, const Axes& axes, int64_t begin, int64_t end) {
+  kernels::Plane plane = first;
+  for_each_position(axes, begin, end, [&](kernels::Offsets corner) {
+    plane.to = first.to + corner.to;
+    plane.from = first.from + corner.from;
     kernels::copy_plane(plane);
-    if (++begin == end) return;
-    size_t axis = axes.size() - 1;
-    for (; index[axis] + 1 == axes[axis].length; --axis) move(axis, -index[axis]);
-    move(axis, 1);
-  }
+  });
 }
 
 // The lengths of the pieces that a plane is cut into, so that each is about one task.
@@ -144,10 +109,9 @@ struct Cut {
 
 Cut cut_plane(const kernels::Plane& plane) {
   constexpr int64_t kTileMultiple = 128;  // Keeps the kernel's tiles whole.
-  const size_t element = plane.width * std::max<size_t>(plane.table.size(), 1);
   // Each edge of a piece leaves partial cache lines, which cannot be streamed.
   const size_t task_bytes = plane.bypass_cache ? 8 * kCopyTaskBytes : kCopyTaskBytes;
-  const auto elements = std::max<int64_t>(static_cast<int64_t>(task_bytes / element), 1);
+  const auto elements = std::max<int64_t>(static_cast<int64_t>(task_bytes / plane.width), 1);
   const bool tiled = std::abs(plane.outer.from_step) < std::abs(plane.inner.from_step);
   const int64_t unit =
       !tiled ? 1 : std::max(kTileMultiple, static_cast<int64_t>(512 / plane.width));
@@ -159,21 +123,10 @@ Cut cut_plane(const kernels::Plane& plane) {
 
 int64_t pieces(int64_t length, int64_t piece) { return (length + piece - 1) / piece; }
 
-}  // namespace
-
-void copy_strided(void* to, const int64_t* to_strides, const tw_array& from) {
-  if (from.count == 0) return;
-  const size_t bytes = static_cast<size_t>(from.count) * from.dtype->width;
-  kernels::Plane plane{
-      static_cast<std::byte*>(to), static_cast<const std::byte*>(from.data), {},     {},
-      from.dtype->width,           caching_for(bytes) == Caching::bypass,    nullptr};
-  plane.from_end = plane.from + (strided_extent(from).end - reinterpret_cast<uintptr_t>(from.data));
-  Axes axes = simplified_axes(plane, to_strides, from);
-  choose_plane(plane, axes);
-  Table table;
-  tabulate_small_plane(plane, axes, table);
-  int64_t planes = 1;
-  for (const Axis& axis : axes) planes *= axis.length;
+void copy_by_planes(const kernels::Plane& plane, const Axes& axes) {
+  const int64_t planes = count_of(axes);
+  const size_t bytes =
+      static_cast<size_t>(planes * plane.outer.length * plane.inner.length) * plane.width;
   if (bytes < kParallelBytes / 2) {
     copy_planes(plane, axes, 0, planes);
     return;
@@ -196,6 +149,44 @@ void copy_strided(void* to, const int64_t* to_strides, const tw_array& from) {
     const int64_t first = task / per_plane * grouped;
     copy_planes(piece, axes, first, std::min(first + grouped, planes));
   });
+}
+
+// `whole` has no axes yet.
+void copy_axes(const kernels::Plane& whole, Axes axes) {
+  kernels::Plane plane = whole;
+  Axes others = axes;
+  choose_plane(plane, others);
+  const BrickShape brick = is_poor(plane, others) ? choose_brick(axes, whole.width) : BrickShape();
+  if (brick.empty()) return copy_by_planes(plane, others);
+  // What whole bricks leave over along an axis is a smaller copy.
+  for (size_t index = 0; index < axes.size(); ++index) {
+    Axes rest = axes;
+    rest[index].length %= brick[index];
+    axes[index].length -= rest[index].length;
+    if (rest[index].length == 0) continue;
+    kernels::Plane corner = whole;
+    corner.to += axes[index].length * axes[index].to_step;
+    corner.from += axes[index].length * axes[index].from_step;
+    if (rest[index].length == 1) rest.erase(rest.begin() + static_cast<ptrdiff_t>(index));
+    copy_axes(corner, rest);
+  }
+  copy_bricks(whole.to, whole.from, whole.width, axes, brick);
+}
+
+}  // namespace
+
+void copy_strided(void* to, const int64_t* to_strides, const tw_array& from) {
+  if (from.count == 0) return;
+  const size_t bytes = static_cast<size_t>(from.count) * from.dtype->width;
+  kernels::Plane whole{
+      static_cast<std::byte*>(to), static_cast<const std::byte*>(from.data), {},     {},
+      from.dtype->width,           caching_for(bytes) == Caching::bypass,    nullptr};
+  whole.from_end = whole.from + (strided_extent(from).end - reinterpret_cast<uintptr_t>(from.data));
+  Axes axes = simplified_axes(whole, to_strides, from);
+  if (ends_in_one_element(axes, from.dtype->width)) {
+    whole.width *= static_cast<size_t>(take_last(axes).length);
+  }
+  copy_axes(whole, axes);
 }
 
 }  // namespace tensorwire

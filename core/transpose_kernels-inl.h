@@ -46,49 +46,92 @@ bool try_channels(const Plane& plane) {
 
 #if HWY_TARGET != HWY_SCALAR && !HWY_HAVE_SCALABLE
 
-// A vector of 16-byte blocks that lie `step` apart.
-template <size_t kBlocks>
-HWY_INLINE auto load_blocks(const std::byte* from, int64_t step) {
-  const hn::FixedTag<uint8_t, 16 * kBlocks> bytes;
-  if constexpr (kBlocks == 1) {
-    return hn::LoadU(bytes, reinterpret_cast<const uint8_t*>(from));
-  } else {
-    return hn::Combine(bytes, load_blocks<kBlocks / 2>(from + (step * (kBlocks / 2)), step),
-                       load_blocks<kBlocks / 2>(from, step));
+// `kSquares` squares of 16 bytes a side, side by side in registers. `address(row)` says where a row
+// lies. Squares that lie apart in memory number their rows on from one to the next.
+template <int64_t kWidth, size_t kSquares>
+class Square {
+ public:
+  template <class Address>
+  HWY_INLINE void load(Address address) {
+#pragma GCC unroll 16
+    for (int i = 0; i < kSide; ++i) {
+      rows_[i] = hn::LoadU(Bytes<kSquares>(), reinterpret_cast<const uint8_t*>(address(i)));
+    }
   }
-}
+  template <class Address>
+  HWY_INLINE void store(Address address) const {
+#pragma GCC unroll 16
+    for (int i = 0; i < kSide; ++i) {
+      hn::StoreU(rows_[i], Bytes<kSquares>(), reinterpret_cast<uint8_t*>(address(i)));
+    }
+  }
+  template <class Address>
+  HWY_INLINE void load_apart(Address address) {
+#pragma GCC unroll 16
+    for (int i = 0; i < kSide; ++i) rows_[i] = load_row<kSquares>(address, i);
+  }
+  template <class Address>
+  HWY_INLINE void store_apart(Address address) const {
+#pragma GCC unroll 16
+    for (int i = 0; i < kSide; ++i) store_row<kSquares>(rows_[i], address, i);
+  }
 
-// Transposes `kSquares` squares of 16 bytes a side, which end up side by side, in registers. Each
-// round interleaves row i with row i + side / 2, and log2(side) such rounds are a transpose. Source
-// rows past `last` repeat it.
+  // Each round interleaves row i with row i + side / 2, and log2(side) such rounds are a transpose.
+  HWY_INLINE void transpose() {
+    const hn::FixedTag<hwy::UnsignedFromSize<kWidth>, kSide * kSquares> lanes;
+    Row mixed[kSide];
+#pragma GCC unroll 4
+    for (int round = 1; round < kSide; round *= 2) {
+#pragma GCC unroll 8
+      for (int64_t i = 0; i < kSide / 2; ++i) {
+        const auto upper = hn::BitCast(lanes, rows_[i]);
+        const auto lower = hn::BitCast(lanes, rows_[i + (kSide / 2)]);
+        mixed[2 * i] = hn::BitCast(Bytes<kSquares>(), hn::InterleaveLower(lanes, upper, lower));
+        mixed[(2 * i) + 1] =
+            hn::BitCast(Bytes<kSquares>(), hn::InterleaveUpper(lanes, upper, lower));
+      }
+#pragma GCC unroll 16
+      for (int i = 0; i < kSide; ++i) rows_[i] = mixed[i];
+    }
+  }
+
+ private:
+  static constexpr int64_t kSide = 16 / kWidth;
+  template <size_t kCount>
+  using Bytes = hn::FixedTag<uint8_t, 16 * kCount>;
+  using Row = hn::Vec<Bytes<kSquares>>;
+
+  template <size_t kCount, class Address>
+  static HWY_INLINE auto load_row(Address address, int64_t row) {
+    if constexpr (kCount == 1) {
+      return hn::LoadU(Bytes<1>(), reinterpret_cast<const uint8_t*>(address(row)));
+    } else {
+      return hn::Combine(Bytes<kCount>(), load_row<kCount / 2>(address, row + (kSide * kCount / 2)),
+                         load_row<kCount / 2>(address, row));
+    }
+  }
+  template <size_t kCount, class Address>
+  static HWY_INLINE void store_row(hn::Vec<Bytes<kCount>> bytes, Address address, int64_t row) {
+    if constexpr (kCount == 1) {
+      hn::StoreU(bytes, Bytes<1>(), reinterpret_cast<uint8_t*>(address(row)));
+    } else {
+      const Bytes<kCount / 2> half;
+      store_row<kCount / 2>(hn::LowerHalf(half, bytes), address, row);
+      store_row<kCount / 2>(hn::UpperHalf(half, bytes), address, row + (kSide * kCount / 2));
+    }
+  }
+
+  Row rows_[kSide];
+};
+
+// The squares end up side by side. Source rows past `last` repeat it.
 template <int64_t kWidth, size_t kSquares = 1>
 HWY_INLINE void transpose_square(std::byte* to, int64_t to_step, const std::byte* from,
-                                 int64_t from_step, int64_t last = 15) {
-  constexpr int kSide = 16 / kWidth;
-  const hn::FixedTag<uint8_t, 16 * kSquares> bytes;
-  const hn::FixedTag<hwy::UnsignedFromSize<kWidth>, kSide * kSquares> lanes;
-  decltype(hn::Zero(lanes)) rows[kSide];
-  decltype(hn::Zero(lanes)) mixed[kSide];
-#pragma GCC unroll 16
-  for (int i = 0; i < kSide; ++i) {
-    rows[i] = hn::BitCast(
-        lanes,
-        load_blocks<kSquares>(from + (std::min<int64_t>(i, last) * from_step), kSide * from_step));
-  }
-#pragma GCC unroll 4
-  for (int round = 1; round < kSide; round *= 2) {
-#pragma GCC unroll 8
-    for (int64_t i = 0; i < kSide / 2; ++i) {
-      mixed[2 * i] = hn::InterleaveLower(lanes, rows[i], rows[i + (kSide / 2)]);
-      mixed[(2 * i) + 1] = hn::InterleaveUpper(lanes, rows[i], rows[i + (kSide / 2)]);
-    }
-#pragma GCC unroll 16
-    for (int i = 0; i < kSide; ++i) rows[i] = mixed[i];
-  }
-#pragma GCC unroll 16
-  for (int i = 0; i < kSide; ++i) {
-    hn::StoreU(hn::BitCast(bytes, rows[i]), bytes, reinterpret_cast<uint8_t*>(to + (i * to_step)));
-  }
+                                 int64_t from_step, int64_t last = INT64_MAX) {
+  Square<kWidth, kSquares> rows;
+  rows.load_apart([=](int64_t row) { return from + (std::min(row, last) * from_step); });
+  rows.transpose();
+  rows.store([=](int64_t row) { return to + (row * to_step); });
 }
 
 // A transpose with a side shorter than a square. Loads run on past the short side, while the source
@@ -97,7 +140,7 @@ template <int64_t kWidth>
 void transpose_narrow(const Plane& plane) {
   constexpr int64_t kSide = 16 / kWidth;
   constexpr int64_t kPitch = 256;
-  const auto [to, from, outer, inner, width, bypass_cache, from_end, table] = plane;
+  const auto [to, from, outer, inner, width, bypass_cache, from_end] = plane;
   alignas(kLine) std::byte tile[kSide * kPitch];
   // Rows with no gaps between them can be stored whole, each mending the last one's excess.
   const bool abutting = outer.to_step == inner.length * kWidth && inner.length < kSide;
@@ -137,7 +180,7 @@ void transpose_tiles(const Plane& plane) {
   constexpr int64_t kRows = kWidth <= 2 ? 128 / kWidth : 256 / kWidth;
   constexpr int64_t kColumns = 256 / kWidth;
   constexpr int64_t kPitch = (kColumns * kWidth) + kLine;
-  const auto [to, from, outer, inner, width, bypass_cache, from_end, table] = plane;
+  const auto [to, from, outer, inner, width, bypass_cache, from_end] = plane;
   // Rows are staged to be streamed, or if their pitch would crowd them into a few sets of the
   // cache.
   constexpr int64_t kCrowdingPitch = 2048;

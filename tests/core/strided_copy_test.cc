@@ -99,6 +99,12 @@ TEST(StridedCopy, LargeCopiesAreSharedBetweenThreads) {
   }
 }
 
+TEST(StridedCopy, PermutationsThatArePrefetchedAreExact) {
+  RandomTensors random(7);
+  const Tensor view = random.dense(DType::int64, {3, 37, 41, 53, 3}).permute({4, 1, 3, 2, 0});
+  EXPECT_TRUE(copies_exactly(view, random));
+}
+
 TEST(StridedCopy, CopiesThatBypassTheCacheAreExact) {
   const Tensor matrix = RandomTensors(3).dense(DType::int64, {1801, 1803});
   const Tensor transposed = matrix.transpose().contiguous();
@@ -128,6 +134,37 @@ TEST(StridedCopy, ManyShortAxesInAnyOrder) {
     const Tensor view = random.view(one_of_each_width()[seed % 7], shape);
     ASSERT_TRUE(copies_exactly(view, random)) << seed;
   }
+}
+
+// Large enough for bricks that are copied in vectors, and with lengths that they do not divide.
+TEST(StridedCopy, LargePermutationsOfShortAndLongAxes) {
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::SetSupportedTargetsForTest(target);
+    for (uint64_t seed = 0; seed < 120; ++seed) {
+      RandomTensors random(seed);
+      std::vector<int64_t> shape = {random.number(20, 150)};
+      for (int64_t count = shape[0]; count < 17000; count *= shape.back()) {
+        shape.push_back(random.number(2, seed % 3 == 0 ? 3 : 9));
+      }
+      Tensor view = random.dense(one_of_each_width()[seed % 5], shape);
+      const auto any_axis = [&] { return static_cast<size_t>(random.number(0, view.rank() - 1)); };
+      for (size_t axis = 0; axis < shape.size(); ++axis) view = view.transpose(axis, any_axis());
+      if (seed % 4 == 0) view = view.flip(any_axis());
+      ASSERT_TRUE(copies_exactly(view, random)) << hwy::TargetName(target) << " " << seed;
+    }
+  }
+  hwy::SetSupportedTargetsForTest(0);
+}
+
+TEST(StridedCopy, PermutationsFillAViewAndNothingBetween) {
+  RandomTensors random(6);
+  const Tensor storage = Tensor::zeros(DType::uint8, {3, 9, 4, 425, 7});
+  const Tensor target = storage.slice(2, 0, 3).slice(3, 1, 424);
+  const Tensor source = random.dense(DType::uint8, {3, 9, 7, 423, 3}).transpose(2, 4);
+  target.copy_from(source);
+  EXPECT_TRUE(by_index(target) == by_index(source));
+  target.copy_from(Tensor::zeros(DType::uint8, target.shape()));
+  EXPECT_EQ(storage.bytes().text().find_first_not_of('\0'), std::string::npos);
 }
 
 TEST(StridedCopy, FillsAViewAndNothingBetween) {
