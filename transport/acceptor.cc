@@ -36,6 +36,7 @@ Acceptor::Acceptor(const Address& address, Registry registry, ChannelOptions opt
     : registry_(std::move(registry)),
       options_(std::move(options)),
       greeted_(greeted),
+      creator_(getpid()),
       security_(options_.tls),
       budget_(new SharedBudget{options_.max_shared_allocation}) {
   greeting_options_.limits.max_allocation = kMostGreetingBytes;
@@ -83,12 +84,12 @@ void Acceptor::listen_unix(const Address& address) {
     const int number = errno;
     fail_system(number, "listen on", address.text());
   }
-  file_ = {std::filesystem::absolute(address.path), file.st_dev, file.st_ino, getpid()};
+  file_ = {std::filesystem::absolute(address.path), file.st_dev, file.st_ino};
 }
 
 void Acceptor::remove_socket_file() const {
   struct stat file{};
-  if (file_ && file_->creator == getpid() && lstat(file_->path.c_str(), &file) == 0 &&
+  if (file_ && creator_ == getpid() && lstat(file_->path.c_str(), &file) == 0 &&
       file.st_dev == file_->device && file.st_ino == file_->inode) {
     unlink(file_->path.c_str());
   }
@@ -97,7 +98,12 @@ void Acceptor::remove_socket_file() const {
 void Acceptor::close() {
   if (closed_.exchange(true)) return;
   remove_socket_file();
-  shutdown(socket_.get(), SHUT_RDWR);
+  if (creator_ == getpid()) {
+    shutdown(socket_.get(), SHUT_RDWR);
+  } else {
+    disown(socket_.get());
+    accepts_.wake_front();
+  }
 }
 
 void Acceptor::report(const Error& refusal) {

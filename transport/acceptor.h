@@ -44,7 +44,6 @@ class TENSORWIRE_API Acceptor {
     std::string path;
     dev_t device;
     ino_t inode;
-    pid_t creator;
   };
 
   void listen_tcp(const Address& address);
@@ -56,6 +55,7 @@ class TENSORWIRE_API Acceptor {
   Registry registry_;
   ChannelOptions options_;
   bool greeted_;
+  pid_t creator_;  // A forked child closes only its own copy.
   DecodeOptions greeting_options_;
   Security security_;
   std::shared_ptr<SharedBudget> budget_;

@@ -1,9 +1,11 @@
 #include "transport/stream.h"
 
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <pthread.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cerrno>
@@ -50,12 +52,16 @@ Stream::Stream(Descriptor socket) : socket_(std::move(socket)), forks_(fork_coun
   }
 }
 
-// After a fork, another process may go on using the connection.
 Stream::~Stream() {
-  if (!ended_) linger(socket(), forks_ == fork_count());
+  if (!ended_) linger(socket(), is_ours());
 }
 
+bool Stream::is_ours() const { return forks_.load(std::memory_order_relaxed) == fork_count(); }
+
+void Stream::mark_used() { forks_.store(fork_count(), std::memory_order_relaxed); }
+
 size_t Stream::read(std::span<iovec> to) {
+  mark_used();
   msghdr message = message_of(to);
   const ssize_t result = recvmsg(socket(), &message, MSG_DONTWAIT);
   if (result == 0) fail(ErrorCode::closed, "the peer closed the connection");
@@ -63,17 +69,27 @@ size_t Stream::read(std::span<iovec> to) {
 }
 
 size_t Stream::write(std::span<iovec> from) {
+  mark_used();
   const msghdr message = message_of(from);
   return moved(sendmsg(socket(), &message, MSG_DONTWAIT | MSG_NOSIGNAL));
 }
 
 void Stream::shut_down() {
   ended_ = true;
-  if (!linger(socket(), true)) shutdown(socket(), SHUT_RDWR);
+  if (!is_ours()) {
+    linger(socket(), false);
+    disown(socket());
+  } else if (!linger(socket(), true)) {
+    shutdown(socket(), SHUT_RDWR);
+  }
 }
 
 Descriptor open_socket(int family) {
   return Descriptor(::socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+}
+
+void disown(int socket) {
+  if (const Descriptor dead = open_socket(AF_UNIX)) dup3(dead.get(), socket, O_CLOEXEC);
 }
 
 void fail_socket(int number) {

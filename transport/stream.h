@@ -2,6 +2,7 @@
 
 #include <sys/uio.h>
 
+#include <atomic>
 #include <span>
 
 #include "core/file.h"
@@ -28,17 +29,25 @@ class Stream {
   /// True once all that was written is with the system.
   virtual bool flush() { return true; }
 
-  /// Ends both directions. That wakes whoever waits on the socket, unless it has to linger.
+  /// Ends both directions. That wakes whoever waits on the socket, unless it has to linger. If this
+  /// process has not used it since a fork, another may: then it only lets go of the socket.
   void shut_down();
 
  private:
+  bool is_ours() const;
+  void mark_used();
+
   Descriptor socket_;
-  uint64_t forks_;
+  std::atomic<uint64_t> forks_;  // At its last use.
   bool ended_ = false;
 };
 
 /// A non-blocking stream socket of this family. If it is not open, `errno` says why.
 Descriptor open_socket(int family);
+
+/// Lets go of a socket and leaves it working for other processes. Its number stays taken, by a dead
+/// socket, since other threads may be about to use it.
+void disown(int socket);
 
 [[noreturn]] void fail_socket(int number);
 

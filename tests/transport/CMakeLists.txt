@@ -13,6 +13,7 @@ target_link_libraries(doomed_rank PRIVATE transport_test_support)
 tensorwire_add_test(channel asio_test.cc channel_test.cc limits_test.cc listener_test.cc
   LIBRARIES transport_test_support OpenSSL::SSL LABELS threads)
 tensorwire_add_test(cut cut_test.cc LIBRARIES transport_test_support LABELS threads)
+tensorwire_add_test(fork fork_test.cc LIBRARIES transport_test_support)
 tensorwire_add_test(soak soak_test.cc LIBRARIES transport_test_support LABELS threads)
 tensorwire_add_test(group group_test.cc LIBRARIES group_suite LABELS threads)
 add_dependencies(group_test doomed_rank)
