@@ -1,5 +1,8 @@
 #include "core/delivery.h"
 
+#include <algorithm>
+
+#include "core/copy.h"
 #include "core/overwrite.h"
 
 namespace tensorwire {
@@ -97,12 +100,33 @@ void Delivery::add(Message& message, std::string_view name, Tensor tensor) {
   if (has_constraints(tensor)) validate(tensor, ErrorCode::bad_data);
   if (const Tensor* target = options_.into != nullptr ? options_.into->find(name) : nullptr) {
     tensor = redirect(name, *target, std::move(tensor));
+  } else if (!regions_.empty()) {
+    tensor = apart_from_targets(name, std::move(tensor));
   }
   try {
     message.add(name, std::move(tensor));
   } catch (const Error& error) {
     throw Error(ErrorCode::bad_data, error.what());
   }
+}
+
+// A tensor that is tied to one with a target may have been read straight into that target.
+Tensor Delivery::apart_from_targets(std::string_view name, Tensor tensor) {
+  const auto is_in_a_target = [&](const Array& array) {
+    return array.count != 0 && region_of(regions_, array) != nullptr;
+  };
+  if (std::ranges::none_of(tensor.arrays(), is_in_a_target)) return tensor;
+  std::vector<Draft> arrays = drafts_of(tensor.arrays());
+  std::vector<Buffer> copies(arrays.size());
+  for (size_t index = 0; index < arrays.size(); ++index) {
+    const Array& array = tensor.arrays()[index];
+    if (!is_in_a_target(array)) continue;
+    copies[index] = allocate(name, array.byte_size(), array.dtype->alignment);
+    pack(array, copies[index].mutable_data());
+    arrays[index] =
+        Draft::make(copies[index], copies[index].data(), array.element_type(), array.dims());
+  }
+  return with_arrays(tensor, tensor.shape(), std::move(arrays));
 }
 
 // Queues the fill, and returns the target with the attributes that arrived.

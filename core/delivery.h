@@ -77,6 +77,7 @@ class TENSORWIRE_API Delivery {
 
   [[noreturn]] void refuse(uint64_t bytes) const;
   bool is_entangled(const Array& target) const;
+  Tensor apart_from_targets(std::string_view name, Tensor tensor);
   Tensor redirect(std::string_view name, const Tensor& target, Tensor tensor);
   void rehearse_entangled_fills() const;
 

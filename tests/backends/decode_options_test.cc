@@ -66,6 +66,21 @@ TEST_P(DecodeOptionsTest, TiedTargetsTakeEqualValuesAlone) {
   EXPECT_ERROR(decode(untied, {.into = &into}), invalid_argument, "'b'", "shares memory");
 }
 
+TEST_P(DecodeOptionsTest, ATensorWithNoTargetIsNoViewOfAnothersTarget) {
+  const Tensor tied = iota<float>({30, 40});
+  const Message message = message_of({{"a", tied}, {"b", tied}, {"c", tied.transpose()}});
+  for (const char* name : {"a", "b"}) {
+    for (const bool compress : {false, true}) {
+      const Message into = message_of({{name, Tensor::zeros(DType::float32, {30, 40})}});
+      const Message back = decode(encode(message, {.compress = compress}), {.into = &into});
+      into.at(name).mutable_values<float>()[1] = -1;
+      for (const auto& [other, tensor] : back) {
+        EXPECT_EQ(difference(tensor, message.at(other)).has_value(), other == name) << other;
+      }
+    }
+  }
+}
+
 TEST_P(DecodeOptionsTest, TargetsThatPartlyOverlapMustAgree) {
   const Tensor values = iota<int32_t>({4, 6});
   const Tensor memory = Tensor::zeros(DType::int32, {4, 6});
