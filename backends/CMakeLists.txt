@@ -1,5 +1,5 @@
 tensorwire_ship_headers(tensorwire PUBLIC)
-target_sources(tensorwire PRIVATE format_table.cc formats.cc refusal.cc)
+target_sources(tensorwire PRIVATE format_table.cc formats.cc own_base.cc refusal.cc)
 
 add_subdirectory(npy)
 add_subdirectory(safetensors)

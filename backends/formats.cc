@@ -5,6 +5,7 @@
 #include <new>
 
 #include "backends/describe.h"
+#include "backends/own_base.h"
 #include "core/chain_reader.h"
 #include "core/fail.h"
 #include "core/file.h"
@@ -106,6 +107,7 @@ void save(const Format& format, const std::string& path, const Message& message,
           const Registry& registry, const EncodeOptions& options, const Progress& progress) try {
   EncodeOptions for_file = options;
   if (format.family == Format::Family::native) for_file.checksum = options.checksum.value_or(true);
+  refuse_replacing_base(format, path, registry, options);
   NewFile file(path);
   uint64_t written = 0;
   PageWriter pages(file);

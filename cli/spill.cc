@@ -74,8 +74,7 @@ size_t read_into(const Buffer& room, const Descriptor& file, const std::string& 
 }
 
 Buffer read_pipe(const std::string& path, const fs::path& folder) {
-  const Descriptor pipe(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!pipe) fail_system(errno, "open", path);
+  const Descriptor pipe = open_to_read(path);
   const Buffer start = Buffer::allocate(kPipeStepBytes);
   size_t size = read_into(start, pipe, path);
   // A writer that has failed leaves nothing, which protobuf would take for an empty message.
@@ -143,8 +142,9 @@ DecodeOptions spilling_options(const std::string& output) {
 
 Buffer map_input(const std::string& path, const std::string& output) {
   std::error_code unknown;  // `map_file` reports what is wrong with the path.
-  return fs::is_fifo(path, unknown) ? read_pipe(path, folder_beside(output))
-                                    : map_file(path, default_allocation_budget());
+  return fs::is_fifo(path, unknown) || fs::is_socket(path, unknown)
+             ? read_pipe(path, folder_beside(output))
+             : map_file(path, default_allocation_budget());
 }
 
 }  // namespace tensorwire::cli

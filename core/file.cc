@@ -13,6 +13,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <charconv>
 #include <climits>
 #include <filesystem>
 #include <random>
@@ -83,6 +84,23 @@ bool same_file(const struct stat& a, const struct stat& b) {
   return a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
+// A socket cannot be opened by path, so a path that stands for one of ours, as /dev/stdout may
+// under a supervisor, gives a duplicate.
+Descriptor open_existing(const std::string& path, int flags) {
+  Descriptor file(open(checked_path(path), flags | O_CLOEXEC));
+  if (file || errno != ENXIO) return file;
+  const std::string name = follow_links(path).filename();
+  int number = -1;
+  std::from_chars(name.data(), name.data() + name.size(), number);
+  struct stat named{};
+  struct stat ours{};
+  if (stat(path.c_str(), &named) == 0 && fstat(number, &ours) == 0 && same_file(named, ours)) {
+    return Descriptor(fcntl(number, F_DUPFD_CLOEXEC, 0));
+  }
+  errno = ENXIO;
+  return file;
+}
+
 bool has_name(int file, int folder, const std::string& name) {
   struct stat opened{};
   struct stat named{};
@@ -147,12 +165,29 @@ Descriptor::~Descriptor() {
   if (number_ >= 0) close(number_);
 }
 
-MappedFile::MappedFile(std::string path, uint64_t max_allocation) : path_(std::move(path)) {
-  const Descriptor file(open(checked_path(path_), O_RDONLY | O_CLOEXEC));
-  if (!file || fstat(file.get(), &status_) != 0) fail_system(errno, "open", path_);
-  bytes_ = S_ISREG(status_.st_mode)
-               ? map_descriptor(file.get(), static_cast<size_t>(status_.st_size), path_)
-               : read_to_end(file.get(), path_, max_allocation);
+Descriptor open_to_read(const std::string& path) {
+  Descriptor file = open_existing(path, O_RDONLY);
+  if (!file) fail_system(errno, "open", path);
+  return file;
+}
+
+MappedFile::MappedFile(std::string path, uint64_t max_allocation, Reads reads)
+    : path_(std::move(path)) {
+  const Descriptor file = open_to_read(path_);
+  if (fstat(file.get(), &status_) != 0) fail_system(errno, "open", path_);
+  if (!S_ISREG(status_.st_mode)) {
+    original_ = bytes_ = read_to_end(file.get(), path_, max_allocation);
+    return;
+  }
+  const auto size = static_cast<size_t>(status_.st_size);
+  bytes_ = map_descriptor(file.get(), size, path_);
+  original_ = reads == Reads::once ? bytes_ : map_descriptor(file.get(), size, path_);
+}
+
+void MappedFile::require_bytes() const {
+  if (bytes_.empty()) {
+    fail(ErrorCode::truncated, "file {} is truncated: it has no bytes", quote(path_));
+  }
 }
 
 // By path, so that any number of files can be open without a descriptor for each.
@@ -170,9 +205,7 @@ void MappedFile::require_unchanged() const {
 
 Buffer map_file(const std::string& path, uint64_t max_allocation) {
   const MappedFile file(path, max_allocation);
-  if (file.bytes().empty()) {
-    fail(ErrorCode::truncated, "file {} is truncated: it has no bytes", quote(path));
-  }
+  file.require_bytes();
   return file.bytes();
 }
 
@@ -183,8 +216,7 @@ NewFile::NewFile(std::string path) : path_(std::move(path)) {
   if (!exists && errno != ENOENT) fail_system(errno, "write", path_);
   const std::filesystem::path target = follow_links(path_);
   if (exists && (!S_ISREG(old.st_mode) || names_a_descriptor(target))) {
-    file_ = Descriptor(
-        open(path_.c_str(), O_WRONLY | O_CLOEXEC | (S_ISREG(old.st_mode) ? O_APPEND : 0)));
+    file_ = open_existing(path_, O_WRONLY | (S_ISREG(old.st_mode) ? O_APPEND : 0));
     if (!file_) fail_system(errno, "write", path_);
     return;
   }

@@ -31,9 +31,16 @@ class TENSORWIRE_API Descriptor {
 /// in at most `max_allocation` bytes of memory.
 class TENSORWIRE_API MappedFile {
  public:
-  MappedFile(std::string path, uint64_t max_allocation);
+  enum class Reads : uint8_t { once, repeatedly };
+
+  MappedFile(std::string path, uint64_t max_allocation, Reads reads = Reads::once);
 
   const Buffer& bytes() const { return bytes_; }
+  /// For a file that is read repeatedly, a second mapping, to which no view may be handed out, and
+  /// which so stays as the file is. Otherwise, and for a pipe, `bytes()`.
+  const Buffer& original() const { return original_; }
+  /// An empty file is what a crash leaves behind, though protobuf would take it for a message.
+  void require_bytes() const;
   /// Refuses a file that has since been written in place: its bytes are others now, and touching
   /// those past its end would raise SIGBUS. One that was replaced or removed is still intact.
   void require_unchanged() const;
@@ -42,10 +49,13 @@ class TENSORWIRE_API MappedFile {
   std::string path_;
   struct stat status_{};
   Buffer bytes_;
+  Buffer original_;
 };
 
-/// The bytes of a `MappedFile` that holds a message. An empty file is what a crash leaves behind,
-/// so it is refused, even though protobuf would take it for an empty message.
+/// Opens a path to be read. Unlike `open`, it also takes a `/dev/stdin` that is a socket.
+TENSORWIRE_API Descriptor open_to_read(const std::string& path);
+
+/// The bytes of a `MappedFile`, which are not none.
 TENSORWIRE_API Buffer map_file(const std::string& path, uint64_t max_allocation);
 
 /// A file that replaces `path` only on `commit`, and leaves nothing behind otherwise. It writes

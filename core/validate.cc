@@ -184,7 +184,8 @@ class Validator {
     const Packed memory = memory_in_view(array);
     for (size_t begin = 0; begin < memory.size(); begin += kAtOnce) {
       const Buffer bytes = memory.range(begin, std::min(begin + kAtOnce, memory.size()));
-      if (!all_below(bytes.data(), bytes.size(), 1, 2)) fail(code_, "a bool is neither 0 nor 1");
+      if (!all_below(bytes.data(), bytes.size(), 1, 2))
+        fail(code_, "a bool is neither 0 nor 1; view its bytes as uint8 and compare them with 0");
     }
   }
 

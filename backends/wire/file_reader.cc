@@ -16,7 +16,7 @@ struct FileReader::State {
     const std::unique_ptr<Decoder, void (*)(Decoder*)> reset(&decoder,
                                                              [](Decoder* used) { used->reset(); });
     decoder.start(registry.catalog(), parser.contents(), options);
-    ChainReader input(file.bytes());
+    ChainReader input(options.copy ? file.original() : file.bytes());
     return naming("file", path, [&] { return work(input); });
   }
 
@@ -32,8 +32,8 @@ struct FileReader::State {
 };
 
 FileReader::FileReader(const std::string& path, Registry registry, const Limits& limits)
-    : state_(
-          new State{path, std::move(registry), limits, MappedFile(path, limits.max_allocation)}) {
+    : state_(new State{path, std::move(registry), limits,
+                       MappedFile(path, limits.max_allocation, MappedFile::Reads::repeatedly)}) {
   naming("file", path, [&] {
     ChainReader input(state_->file.bytes());
     state_->parser.parse(input, limits);
@@ -77,8 +77,9 @@ Message FileReader::read_all(const DecodeOptions& options) const {
 }
 
 void FileReader::verify() const {
-  state_->with_decoder(
-      {}, [&](ChainReader& input) { state_->decoder.verify(state_->parser.contents(), input); });
+  state_->with_decoder({.copy = true}, [&](ChainReader& input) {
+    state_->decoder.verify(state_->parser.contents(), input);
+  });
 }
 
 }  // namespace tensorwire::wire

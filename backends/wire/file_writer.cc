@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "backends/own_base.h"
 #include "backends/wire/writer.h"
 #include "core/file.h"
 
@@ -21,6 +22,7 @@ struct FileWriter::State {
 
 FileWriter::FileWriter(const std::string& path, Registry registry, const EncodeOptions& options)
     : state_(std::make_unique<State>(path, std::move(registry))) {
+  refuse_replacing_base(format_named("wire"), path, state_->registry, options);
   state_->writer.start(state_->registry, options, true);
 }
 

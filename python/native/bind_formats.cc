@@ -126,8 +126,11 @@ class File {
       reader_.emplace(path_, registry_, limits_);
       return;
     }
-    bytes_ = map_file(path_, limits_.max_allocation);
-    listing_ = naming("file", path_, [&] { return list(format_, bytes_, registry_, {limits_}); });
+    const MappedFile& mapped =
+        file_.emplace(path_, limits_.max_allocation, MappedFile::Reads::repeatedly);
+    mapped.require_bytes();
+    listing_ =
+        naming("file", path_, [&] { return list(format_, mapped.bytes(), registry_, {limits_}); });
   }
 
   nb::list tensors() const {
@@ -168,31 +171,51 @@ class File {
 
   void verify() const {
     const Unlocked unlocked;
-    if (reader_) {
-      reader_->verify();
-    } else if (format_.verify != nullptr) {
-      naming("file", path_, [&] { format_.verify(bytes_, limits_); });
+    if (reader_) return reader_->verify();
+    file_->require_unchanged();
+    if (format_.verify != nullptr) {
+      naming("file", path_, [&] { format_.verify(file_->original(), limits_); });
     } else {
-      read_message({limits_});
+      decode_from(file_->original(), {limits_});
     }
   }
 
  private:
   const Listing& listing() const { return reader_ ? reader_->listing() : listing_; }
 
-  Message read_message(const DecodeOptions& options) const {
+  Message decode_from(const Buffer& bytes, const DecodeOptions& options) const {
+    return naming("file", path_, [&] { return decode(format_, bytes, registry_, options); });
+  }
+
+  Message read_message(DecodeOptions options) const {
     if (reader_) return reader_->read_all(options);
-    return naming("file", path_, [&] { return decode(format_, bytes_, registry_, options); });
+    file_->require_unchanged();
+    try {
+      if (!options.copy) return decode_from(file_->bytes(), options);
+    } catch (const Error& error) {
+      // The caller may have written to a view from an earlier read.
+      if (error.code() != ErrorCode::checksum_mismatch) throw;
+    }
+    options.copy = true;
+    return decode_from(file_->original(), options);
+  }
+
+  // The tensors of a safetensors file are mere views, and each decode would parse the whole header
+  // again. Empty for other formats, or if any tensor cannot be read.
+  const Message& views(const DecodeOptions& options) {
+    std::call_once(viewing_, [&] {
+      try {
+        if (format_.name == "safetensors") views_ = read_message(options);
+      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): reading that tensor reports it.
+      }
+    });
+    return views_;
   }
 
   Tensor read_tensor(const std::string& name, DecodeOptions options) {
     if (reader_) return reader_->read(name, options);
-    // Its tensors are mere views, and each decode would parse the whole header again.
-    if (format_.name == "safetensors") {
-      const std::scoped_lock lock(mutex_);
-      if (!views_) views_ = read_message(options);
-      return views_->at(name);
-    }
+    file_->require_unchanged();
+    if (const Tensor* view = views(options).find(name)) return *view;
     options.only = [&](std::string_view other) { return other == name; };
     return read_message(options).at(name);
   }
@@ -203,10 +226,10 @@ class File {
   Limits limits_;
   std::optional<wire::FileReader> reader_;
   // For the other formats.
-  BufferChain bytes_;
+  std::optional<MappedFile> file_;
   Listing listing_;
-  std::mutex mutex_;
-  std::optional<Message> views_;
+  std::once_flag viewing_;
+  Message views_;
 };
 
 }  // namespace

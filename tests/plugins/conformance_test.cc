@@ -38,8 +38,11 @@ Report run_broken_codec(const std::string& name, conformance::Options options) {
 TEST(Conformance, EveryShippedPluginPassesOnEveryBackend) {
   const Report report = conformance::run({}, {.rounds = 16});
   EXPECT_TRUE(report.passed()) << report.text();
-  EXPECT_EQ(with_verdict(report, Verdict::passed, &Result::backend),
-            (Names{"abi", "iobuf", "protobuf", "wire"}));
+  Names backends = {"abi"};
+  for (const Format& format : formats()) {
+    if (format.family == Format::Family::native) backends.emplace(format.name);
+  }
+  EXPECT_EQ(with_verdict(report, Verdict::passed, &Result::backend), backends);
   const Names subjects = with_verdict(report, Verdict::passed, &Result::subject);
   for (const PluginInfo& info : standard_registry().plugins()) {
     EXPECT_TRUE(subjects.contains(info.name)) << info.name;

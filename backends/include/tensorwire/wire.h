@@ -94,7 +94,8 @@ class TENSORWIRE_API FileWriter {
 };
 
 /// Maps a file, and reads only the tensors that are asked for. Views outlive the reader; they are
-/// writable, and writes reach other views of the same bytes but never the file. Thread-safe.
+/// writable, and writes reach other views of the same bytes, but neither the file nor what is read
+/// with `copy`. Thread-safe.
 class TENSORWIRE_API FileReader {
  public:
   FileReader(const std::string& path, Registry registry, const Limits& limits = {});

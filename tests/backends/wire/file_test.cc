@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "tests/support/random_tensors.h"
@@ -110,7 +111,45 @@ TEST_F(WireFile, WritingToAViewIsNotMistakenForDamage) {
   views.payload().mutable_data()[0] = std::byte{'S'};
   EXPECT_NO_THROW(reader.verify());
   EXPECT_NO_THROW(reader.read_all());
-  EXPECT_NO_THROW(reader.read("t", {.copy = true}));
+  EXPECT_TRUE(same(reader.read_all({.copy = true}), message));
+}
+
+TEST_F(WireFile, ADeltaDoesNotReplaceItsOwnBase) {
+  const Message before = message_of({{"t", iota<float>({1000})}});
+  const Message after = message_of({{"t", iota<float>({1000}).flip(0)}});
+  for (const std::string& file : {path, folder / "model.twpb"}) {
+    save(file, before, standard_registry(), {.compress = true});
+    const Message base = load(file, standard_registry());
+    EXPECT_ERROR(save(file, after, standard_registry(), {.base = &base}), invalid_argument,
+                 "model.tw", "its own base");
+    EXPECT_TRUE(same(load(file, standard_registry()), before));
+  }
+  EXPECT_ERROR(wire::FileWriter(path, standard_registry(), {.base = &before}), invalid_argument,
+               "its own base");
+}
+
+TEST_F(WireFile, ADeltaReplacesAnyOtherFile) {
+  const Message before = message_of({{"t", iota<float>({1000})}});
+  const Message after = message_of({{"t", iota<float>({1000}).flip(0)}});
+  const auto save_delta = [&] {
+    save(path, after, standard_registry(), {.base = &before});
+    EXPECT_TRUE(same(load(path, standard_registry(), {.base = &before}), after));
+  };
+  write(path, after);
+  save_delta();
+  save_delta();
+  write_file(path, "no message");
+  save_delta();
+}
+
+TEST_F(WireFile, ADescriptorMayBeASocket) {
+  std::array<int, 2> ends{};
+  ASSERT_EQ(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()), 0);
+  write("/dev/fd/" + std::to_string(ends[0]), small);
+  close(ends[0]);
+  const std::string other = "/dev/fd/" + std::to_string(ends[1]);
+  EXPECT_TRUE(same(load(format_named("wire"), other, standard_registry()), small));
+  close(ends[1]);
 }
 
 TEST_F(WireFile, AnAbandonedSaveLeavesTheOldFileAndNoLitter) {
