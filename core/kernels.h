@@ -56,8 +56,8 @@ void copy_bricks(const Brick& brick, std::span<const Offsets> corners);
 /// A plain copy whose stores bypass the cache.
 void stream(std::byte* to, const std::byte* from, size_t size);
 
-/// The largest of `count` unsigned numbers of 1, 4 or 8 bytes; 0 if there are none.
-uint64_t largest(const void* values, size_t count, size_t width);
+/// Whether `count` signed numbers of 1, 4 or 8 bytes are all in [0, bound).
+bool all_below(const void* values, size_t count, size_t width, uint64_t bound);
 
 /// Whether no value is negative, or less than the one before it.
 bool never_decreases(const int64_t* values, size_t count);

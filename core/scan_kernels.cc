@@ -14,12 +14,15 @@ HWY_BEFORE_NAMESPACE();
 namespace tensorwire::kernels::HWY_NAMESPACE {
 namespace {
 
+// A sign bit shows a negative value, or one past `last`. Unlike a maximum, it needs no comparison,
+// which AVX2 is slow at for 64 bits.
 template <class T>
-T largest_of(const void* data, size_t count) {
+bool all_up_to(const void* data, size_t count, T last) {
   const auto* values = static_cast<const T*>(data);
-  T most = 0;
-  for (size_t i = 0; i < count; ++i) most = values[i] > most ? values[i] : most;
-  return most;
+  T signs = 0;
+#pragma GCC unroll 4
+  for (size_t i = 0; i < count; ++i) signs |= values[i] | static_cast<T>(last - values[i]);
+  return signs >> ((8 * sizeof(T)) - 1) == 0;
 }
 
 template <class T>
@@ -43,9 +46,11 @@ bool columns_increase(const void* matrix, size_t rows, size_t pitch, size_t pair
                     : columns_increase_in<uint64_t>(matrix, rows, pitch, pairs);
 }
 
-uint64_t largest(const void* values, size_t count, size_t width) {
-  if (width == 1) return largest_of<uint8_t>(values, count);
-  return width == 4 ? largest_of<uint32_t>(values, count) : largest_of<uint64_t>(values, count);
+bool all_below(const void* values, size_t count, size_t width, uint64_t bound) {
+  const uint64_t last = std::min(bound, uint64_t{1} << ((8 * width) - 1)) - 1;
+  if (width == 1) return all_up_to(values, count, static_cast<uint8_t>(last));
+  return width == 4 ? all_up_to(values, count, static_cast<uint32_t>(last))
+                    : all_up_to(values, count, last);
 }
 
 bool never_decreases(const int64_t* values, size_t count) {
@@ -62,16 +67,16 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tensorwire::kernels {
 
+HWY_EXPORT(all_below);
 HWY_EXPORT(columns_increase);
-HWY_EXPORT(largest);
 HWY_EXPORT(never_decreases);
 
 bool columns_increase(const void* matrix, size_t rows, size_t pitch, size_t pairs, size_t width) {
   return HWY_DYNAMIC_DISPATCH(columns_increase)(matrix, rows, pitch, pairs, width);
 }
 
-uint64_t largest(const void* values, size_t count, size_t width) {
-  return HWY_DYNAMIC_DISPATCH(largest)(values, count, width);
+bool all_below(const void* values, size_t count, size_t width, uint64_t bound) {
+  return HWY_DYNAMIC_DISPATCH(all_below)(values, count, width, bound);
 }
 
 bool never_decreases(const int64_t* values, size_t count) {

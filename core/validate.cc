@@ -28,10 +28,8 @@ bool holds_throughout(size_t count, size_t width, Predicate holds) {
 }
 
 bool all_below(const std::byte* values, size_t count, size_t width, uint64_t bound) {
-  // Read as unsigned, a negative number is above every valid one.
-  bound = std::min(bound, uint64_t{1} << ((8 * width) - 1));
   return holds_throughout(count, width, [&](size_t first, size_t size) {
-    return kernels::largest(values + (first * width), size, width) < bound;
+    return kernels::all_below(values + (first * width), size, width, bound);
   });
 }
 
