@@ -6,6 +6,7 @@
 #include "cli/spill.h"
 #include "cli/text.h"
 #include "core/fail.h"
+#include "core/names.h"
 
 namespace tensorwire::cli {
 namespace {

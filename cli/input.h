@@ -8,9 +8,6 @@
 
 namespace tensorwire::cli {
 
-/// The metadata key of a Python tree's structure and plain values: see docs/python-trees.md.
-inline constexpr const char* kTreeKey = "tensorwire.tree";
-
 /// The format that `option` named, or else that of the path's extension. Failing is wrong usage.
 const Format& choose_format(const std::string& path, const std::string& named,
                             std::string_view option);

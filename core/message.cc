@@ -4,6 +4,7 @@
 
 #include "core/fail.h"
 #include "core/hash.h"
+#include "core/pool.h"
 
 namespace tensorwire {
 namespace {
@@ -25,7 +26,11 @@ size_t Message::bucket_of(std::string_view name) const {
 void Message::rehash(size_t tensors) {
   if (tensors <= kMostScanned || 2 * tensors <= buckets_.size()) return;
   if (tensors >= UINT32_MAX) fail(ErrorCode::limit_exceeded, "a message holds under 2^32 tensors");
-  buckets_ = std::vector<uint32_t>(std::bit_ceil(3 * tensors));
+  std::vector<uint32_t> buckets;
+  buckets.reserve(std::bit_ceil(3 * tensors));
+  advise_huge_pages(buckets.data(), buckets.capacity() * sizeof(uint32_t));
+  buckets.resize(std::bit_ceil(3 * tensors));
+  buckets_ = std::move(buckets);
   for (uint32_t index = 0; index < size(); ++index) {
     buckets_[bucket_of((*this)[index].name)] = index + 1;
   }

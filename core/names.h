@@ -8,6 +8,9 @@
 
 namespace tensorwire {
 
+/// The metadata key of a Python tree's structure and plain values: see docs/python-trees.md.
+inline constexpr std::string_view kTreeKey = "tensorwire.tree";
+
 /// Whether `name` can name a kind, dtype, codec or filter: 1 to 64 of a-z, 0-9, "_", "-" and ".".
 TENSORWIRE_API bool is_symbol(std::string_view name);
 

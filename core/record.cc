@@ -73,8 +73,13 @@ int64_t* copy_dims(const int64_t* dims, size_t rank, int64_t*& next) {
 }  // namespace
 
 void Arena::grow(size_t size) {
+  // One tensor keeps its whole block alive, so only a very long message gets huge pages.
   constexpr size_t kMostPerBlock = 256;
-  block_ = Buffer::allocate(size * std::clamp<size_t>(expected_, 1, kMostPerBlock));
+  constexpr size_t kVeryMany = 65536;
+  constexpr size_t kHugePage = size_t{2} << 20;
+  block_ = Buffer::allocate(expected_ >= kVeryMany
+                                ? std::max(size, kHugePage)
+                                : size * std::clamp<size_t>(expected_, 1, kMostPerBlock));
   used_ = 0;
 }
 

@@ -125,7 +125,7 @@ void Parser::check_description(uint32_t expected) const {
   }
   if (!input_->attachment) return;
   // A damaged offset could lead to another array of the same size, whose checksums would match.
-  std::vector<StoredPart> parts = contents_.stored;
+  Table<StoredPart> parts = contents_.stored;
   std::erase_if(parts, [](const StoredPart& part) { return part.size == 0; });
   std::ranges::sort(parts, {}, &StoredPart::offset);
   const auto overlap = [](const StoredPart& a, const StoredPart& b) {

@@ -99,7 +99,7 @@ class TENSORWIRE_API Contents {
 
   Description description;
   /// One for each part, lying within the input. A plain part's size is its record's.
-  std::vector<StoredPart> stored;
+  Table<StoredPart> stored;
 
  private:
   struct Start {
@@ -113,8 +113,8 @@ class TENSORWIRE_API Contents {
   bool next_block(uint32_t part, uint64_t index, ChainReader& input, StoredBlock& block) const;
 
   std::vector<size_t> symbol_ends_;
-  std::vector<Start> starts_;
-  std::vector<uint32_t> owners_;
+  Table<Start> starts_;
+  Table<uint32_t> owners_;
   Start next_;
   size_t checked_types_ = 0;
   size_t checked_filters_ = 0;

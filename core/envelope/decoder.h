@@ -80,10 +80,10 @@ class TENSORWIRE_API Decoder {
   Patcher patcher_;
   CodecCall call_;
 
-  std::vector<Part> parts_;
-  std::vector<uint32_t> touched_;  // The parts that `reset` must clear.
+  Table<Part> parts_;
+  Table<uint32_t> touched_;  // The parts that `reset` must clear.
   std::deque<Buffer> memory_;
-  std::vector<uint32_t> wanted_;
+  Table<uint32_t> wanted_;
   // By first part: a tensor whose codec computed its arrays, for a tied one that comes later.
   std::map<uint32_t, std::pair<uint32_t, Tensor>> computed_;
 

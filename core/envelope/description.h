@@ -11,6 +11,8 @@
 #include <string>
 #include <vector>
 
+#include "core/table.h"
+
 namespace tensorwire {
 
 inline constexpr size_t kMaxNameBytes = size_t{1} << 20;
@@ -107,11 +109,11 @@ struct TENSORWIRE_API Description {
   std::string symbols;  ///< Names of kinds, dtypes, codecs and filters, each followed by a space.
   std::vector<TypeRecord> types;
   std::vector<FilterRecord> filters;
-  std::vector<TensorRecord> tensors;
+  Table<TensorRecord> tensors;
   std::string names;
-  std::vector<int64_t> numbers;
-  std::vector<ArrayRecord> arrays;
-  std::vector<PartRecord> parts;
+  Table<int64_t> numbers;
+  Table<ArrayRecord> arrays;
+  Table<PartRecord> parts;
 };
 
 /// Refuses an index of a symbol, type or filter that the records cannot hold.

@@ -95,7 +95,7 @@ class TENSORWIRE_API Encoder {
   const Catalog* catalog_ = nullptr;
   EncodeOptions options_;
   Description description_;
-  std::vector<PendingPart> parts_;
+  Table<PendingPart> parts_;
   size_t released_parts_ = 0;
   size_t settled_parts_ = 0;
   uint64_t held_bytes_ = 0;

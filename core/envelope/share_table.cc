@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <boost/unordered/unordered_flat_map.hpp>
-#include <vector>
 
 #include "core/envelope/description.h"
 #include "core/hash.h"
+#include "core/table.h"
 
 namespace tensorwire {
 namespace {
@@ -72,8 +72,10 @@ struct ShareTable::Map {
     waiting.emplace_back(key, std::move(entry));
   }
 
-  std::vector<std::pair<Key, Entry>> waiting;
-  boost::unordered_flat_map<Key, Entry> hashed;
+  Table<std::pair<Key, Entry>> waiting;
+  boost::unordered_flat_map<Key, Entry, boost::hash<Key>, std::equal_to<>,
+                            TableAllocator<std::pair<const Key, Entry>>>
+      hashed;
   const void* lowest = nullptr;
   const void* highest = nullptr;
 };

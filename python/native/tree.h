@@ -7,11 +7,11 @@
 #include <string>
 #include <unordered_map>
 
+#include "core/names.h"
 #include "python/native/interpreter.h"
 
 namespace tensorwire::python {
 
-inline constexpr std::string_view kTreeKey = "tensorwire.tree";
 inline constexpr std::string_view kTreeHint = "hint.python.tree";
 inline constexpr char kTreeVersion = '1';
 inline constexpr size_t kMaxNesting = 256;
