@@ -14,9 +14,10 @@ inline constexpr size_t kCopyTaskBytes = size_t{256} << 10;
 /// Whether the destination should pass through the cache.
 enum class Caching : uint8_t { keep, bypass };
 
-/// A job larger than the cache would only evict itself, and pay to read each line it overwrites.
+/// A job whose two sides outgrow the cache would only evict itself, and pay to read each line it
+/// overwrites.
 constexpr Caching caching_for(uint64_t job_bytes) {
-  return job_bytes >= (uint64_t{24} << 20) ? Caching::bypass : Caching::keep;
+  return job_bytes >= (uint64_t{16} << 20) ? Caching::bypass : Caching::keep;
 }
 
 /// On the caller's thread. Pointers may be null if `size` is 0.
