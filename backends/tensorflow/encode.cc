@@ -60,6 +60,7 @@ class Writer {
 
   BufferChain chain() const {
     Output out;
+    if (size_ <= Output::kSharedBytes) out.reserve(size_);
     write(out);
     return out.take();
   }

@@ -26,7 +26,8 @@ void repeat_last(std::span<std::byte> values, size_t filled, size_t width) {
 
 }  // namespace
 
-void Parser::read_fields(Response& response) {
+// Inlined as a whole, since calls would be much of the time of a small tensor.
+[[gnu::flatten]] void Parser::read_fields(Response& response) {
   pb::Reader in(input_);
   if (framing_ == Framing::tensor) return read_tensor_fields(in);
   bool foreign = false;
@@ -57,7 +58,7 @@ void Parser::read_fields(Response& response) {
 }
 
 // A message that occurs twice is merged, as protobuf prescribes.
-inline void Parser::read_tensor_fields(pb::Reader in) {
+void Parser::read_tensor_fields(pb::Reader in) {
   has_tensor_ = true;
   while (const uint32_t tag = in.next()) {
     switch (tag) {
@@ -79,7 +80,7 @@ inline void Parser::read_tensor_fields(pb::Reader in) {
   }
 }
 
-inline void Parser::read_shape(pb::Reader in) {
+void Parser::read_shape(pb::Reader in) {
   while (const uint32_t tag = in.next()) {
     if (tag != bytes_tag(shape_field::dim)) {
       in.skip();
