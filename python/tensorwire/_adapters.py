@@ -136,15 +136,17 @@ def claim(target: Any, tensor: Tensor, claims: dict[object, Tensor]) -> None:
     if not _is_torch(target):
         return
     torch = adapter("torch")
+    place = torch.place_of(torch.values_of(target))
     # A tensor of another kind than its target is refused later.
-    for part, array in zip(torch.parts_of(target), tensor.arrays, strict=False):
-        place = torch.place_of(part)
-        first = array if place is None else claims.setdefault(place, array)
-        if first is not array and not np.array_equal(_numpy.bits_of(first), _numpy.bits_of(array)):
-            raise make_error(
-                "its target shares memory with that of an earlier tensor, which has other values",
-                "invalid_argument",
-            )
+    if place is None or not tensor.arrays:
+        return
+    array = tensor.arrays[-1]
+    first = claims.setdefault(place, array)
+    if first is not array and not np.array_equal(_numpy.bits_of(first), _numpy.bits_of(array)):
+        raise make_error(
+            "its target shares memory with that of an earlier tensor, which has other values",
+            "invalid_argument",
+        )
 
 
 def is_sparse(target: Any) -> bool:

@@ -78,7 +78,7 @@ def _describe_quantized(value: Any) -> Tensor:
     return tensor.with_quantization(_view(scales), _view(zero_points), value.q_per_channel_axis())
 
 
-def parts_of(value: Any) -> list[Any]:
+def _parts_of(value: Any) -> list[Any]:
     """The strided tensors that share its memory, in the order of its kind's arrays."""
     if value.layout is torch.strided:
         return [value]
@@ -90,8 +90,12 @@ def parts_of(value: Any) -> list[Any]:
     raise unsupported(f"layout {value.layout} cannot be stored; convert it to COO, CSR or dense")
 
 
+def values_of(value: Any) -> Any:
+    return _parts_of(value)[-1]
+
+
 def _describe_sparse(value: Any) -> Tensor:
-    arrays = [_dense(part) for part in parts_of(value)]
+    arrays = [_dense(part) for part in _parts_of(value)]
     if value.layout is torch.sparse_coo:
         return _native.sparse_coo(arrays[0], arrays[1], value.shape, value.is_coalesced())
     return Tensor.from_arrays("sparse_csr", arrays[2].dtype, value.shape, arrays)
@@ -163,32 +167,19 @@ def place_of(value: Any) -> object:
     return value.device, value.data_ptr(), value.dtype, value.shape, value.stride()
 
 
-def _require_room(target: Any, source: Any) -> None:
-    """A state dict shares a sparse tensor's arrays with the model, but not their sizes or flag."""
-    ours, theirs = parts_of(target), parts_of(source)
-    if [part.shape for part in ours] != [part.shape for part in theirs]:
-        reason = f"its values have shape {tuple(theirs[-1].shape)}, not {tuple(ours[-1].shape)}"
-    elif ours[0].dtype is not theirs[0].dtype:
-        reason = f"its indices are {theirs[0].dtype}, not {ours[0].dtype}"
-    elif target.is_sparse and target.is_coalesced() and not _is_coalesced(source):
-        reason = "it is not coalesced"
-    else:
-        return
-    raise make_error(
-        f"it does not fit the arrays of its sparse target: {reason}; "
-        "use model.load_state_dict(tw.load(...))",
-        "invalid_argument",
-    )
-
-
-def _is_coalesced(value: Any) -> bool:
-    """In fact, whatever its flag says."""
-    indices = value._indices()
-    return bool(value.is_coalesced() or torch.equal(indices, indices.unique(dim=1)))
+def _require_same_indices(target: Any, source: Any) -> None:
+    """They are never written, since torch shares them with the tensors that they were made from."""
+    for ours, theirs in zip(_parts_of(target)[:-1], _parts_of(source)[:-1], strict=True):
+        if not torch.equal(ours.cpu().long(), theirs.long()):
+            raise make_error(
+                "its indices are not those of its sparse target; leave it out of into and take it "
+                "from the result, or use model.load_state_dict(tw.load(...))",
+                "invalid_argument",
+            )
 
 
 def values_for(target: Any, tensor: Tensor) -> Any:
-    """`tensor` in torch, if it fits `target`."""
+    """The values of `tensor` in torch, if it fits `target`."""
     source = restore(tensor.clone(), "torch")
     wanted = (target.layout, target.dtype, target.shape)
     if source is None or (source.layout, source.dtype, source.shape) != wanted:
@@ -197,21 +188,19 @@ def values_for(target: Any, tensor: Tensor) -> Any:
             f"{tuple(target.shape)}",
             "invalid_argument",
         )
-    if target.layout is not torch.strided:
-        _require_room(target, source)
-    for part in parts_of(target):
-        axes = zip(part.stride(), part.shape, strict=True)
-        if part.numel() and any(step == 0 and length > 1 for step, length in axes):
-            raise make_error("the target is a broadcast", "invalid_argument")
-    return source
+    _require_same_indices(target, source)
+    ours = values_of(target)
+    axes = zip(ours.stride(), ours.shape, strict=True)
+    if ours.numel() and any(step == 0 and length > 1 for step, length in axes):
+        raise make_error("the target is a broadcast", "invalid_argument")
+    return values_of(source)
 
 
 def fill(target: Any, tensor: Tensor) -> None:
-    source = values_for(target, tensor)
+    values = values_for(target, tensor)
     # Unlike no_grad, this mode can also write to tensors that were made in it.
     with torch.inference_mode():
-        for ours, theirs in zip(parts_of(target), parts_of(source), strict=True):
-            ours.copy_(theirs)
+        values_of(target).copy_(values)
 
 
 def restore_dense(tensor: Tensor) -> Any:

@@ -257,7 +257,7 @@ def test_copies_in_a_state_dict_are_refused_as_targets(make):
 @pytest.mark.parametrize("layout", [torch.sparse_coo, torch.sparse_csr], ids=str)
 @pytest.mark.parametrize("inference", [False, True])
 def test_a_sparse_buffer_is_filled_through_a_state_dict(layout, inference):
-    newer = 2 * torch.eye(3).flip(0)
+    newer = 2 * torch.eye(3)
     with torch.inference_mode(inference):
         model = with_buffer(torch.eye(3).to_sparse(layout=layout))
     round_trip({"buffer": newer.to_sparse(layout=layout)}, into=model.state_dict())
@@ -273,9 +273,10 @@ def coo(*indices):
 @pytest.mark.parametrize(
     ("make", "reason"),
     [
-        (lambda: (torch.ones(3, 3).to_sparse_csr(), torch.eye(3).to_sparse_csr()), "9.*not.*3"),
-        (lambda: (coo(0, 1, 2), coo(0, 1)), "3.*not.*2.*load_state_dict"),
-        (lambda: (coo(1, 1), coo(0, 1).coalesce()), "not coalesced"),
+        (lambda: (torch.ones(3, 3).to_sparse_csr(), torch.eye(3).to_sparse_csr()), "indices"),
+        (lambda: (torch.eye(3).flip(0).to_sparse_csr(), torch.eye(3).to_sparse_csr()), "indices"),
+        (lambda: (coo(0, 1, 2), coo(0, 1)), "indices.*load_state_dict"),
+        (lambda: (coo(1, 0), coo(0, 1).coalesce()), "indices"),
         (lambda: (torch.ones(3), coo(0, 1)), "does not fit"),
     ],
 )
@@ -289,16 +290,28 @@ def test_a_sparse_target_that_does_not_fit_changes_nothing(make, reason, patchin
     assert not live["w"].any() and torch.equal(live["x"].to_dense(), target.to_dense())
 
 
-def test_a_coalesced_target_takes_sorted_entries_without_the_flag():
-    target = coo(0, 1).coalesce()
-    assert round_trip(coo(1, 2), into=target).to_dense().tolist() == [0, 1, 1]
+def test_a_sparse_target_takes_its_own_indices_whatever_their_flag_or_dtype():
+    assert round_trip(2 * coo(1, 2), into=coo(1, 2).coalesce()).to_dense().tolist() == [0, 2, 2]
+    sent = (2 * torch.eye(2)).to_sparse_csr()
+    narrow = [sent.crow_indices().int(), sent.col_indices().int()]
+    target = torch.sparse_csr_tensor(*narrow, torch.ones(2), (2, 2))
+    assert round_trip(sent, into=target).values().tolist() == [2, 2]
 
 
-def test_sparse_targets_that_share_indices_refuse_ones_that_differ():
-    first = coo(0, 1)
-    second = torch.sparse_coo_tensor(first._indices(), torch.ones(2), (3,))
+def test_indices_that_a_sparse_target_shares_are_never_written():
+    indices = torch.tensor([[0, 1]])
+    first, second = (torch.sparse_coo_tensor(indices, torch.zeros(2), (3,)) for _ in range(2))
+    with fails("invalid_argument", "indices.*result.*load_state_dict"):
+        round_trip(coo(1, 2), into=first)
+    assert indices.tolist() == [[0, 1]] and not first.to_dense().any()
+    round_trip([coo(0, 1), 2 * coo(0, 1)], into=[first, second])
+    assert [each.to_dense().tolist() for each in (first, second)] == [[1, 1, 0], [2, 2, 0]]
+
+
+def test_sparse_targets_that_share_values_refuse_ones_that_differ():
+    target = coo(0, 1)
     with fails("invalid_argument", "shares memory"):
-        round_trip([coo(0, 2), coo(1, 2)], into=[first, second])
+        round_trip([coo(0, 1), 2 * coo(0, 1)], into=[target, target.detach()])
 
 
 def test_a_broadcast_target_on_a_device_fails_a_patch_before_it_writes(monkeypatch):
