@@ -125,14 +125,14 @@ Incoming::Incoming(nb::handle framework, nb::handle base, nb::handle into, nb::h
   }
   if (!only.is_none()) select(only);
   if (into.is_none()) return;
-  targets_ = Targets(into);
+  targets_ = Targets(into, options_.only);
   if (targets_.objects.empty()) {
     fail(ErrorCode::invalid_argument, "into holds no array or tensor to fill");
   }
   options_.into = &targets_.direct;
   // A model of the right shapes may still be refused for its entries. With a base, even an empty
   // one, that happens before any target is written.
-  if (targets_.has_sparse) options_.base = &base_;
+  if (targets_.needs_check) options_.base = &base_;
 }
 
 void Incoming::select(nb::handle only) {

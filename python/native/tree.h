@@ -6,6 +6,7 @@
 
 #include <string>
 #include <unordered_map>
+#include <vector>
 
 #include "core/names.h"
 #include "python/native/interpreter.h"
@@ -42,16 +43,22 @@ Message message_of(nb::handle tree);
 /// The same, to encode against. No `bytes` value serves as a base, since `into` cannot update one.
 Message writers_base_of(nb::handle tree);
 
+using Selection = decltype(DecodeOptions::only);
+
 /// The tensors of an `into` argument.
 struct Targets {
   Targets() = default;
-  explicit Targets(nb::handle tree);
+  /// Those that `only` leaves out are just named, so none of them is refused.
+  Targets(nb::handle tree, const Selection& only);
 
   /// Those that a decoder can write to. The others, such as one on a GPU, are filled afterwards.
   Message direct;
   /// All of them, by name.
   std::unordered_map<std::string, nb::object> objects;
-  bool has_sparse = false;
+  /// The keys that lead to each module state that is None, as it must be in the input too.
+  std::vector<nb::list> empty_states;
+  /// Whether an input with the right dtypes and shapes may still be refused.
+  bool needs_check = false;
 };
 
 enum class Framework : uint8_t { original, numpy, torch };

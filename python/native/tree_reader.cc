@@ -7,6 +7,7 @@ namespace tensorwire::python {
 namespace {
 
 constexpr Imported kRestoreExtension("tensorwire._adapters", "restore_extension");
+constexpr Imported kRequireNoState("tensorwire._adapters", "require_no_state");
 
 // Reads untrusted text. A null object stands for a tensor that is not in the message.
 class TreeReader {
@@ -245,7 +246,8 @@ nb::object tree_of(const Message& message, Framework framework, const Targets& t
 void check_tree(const Message& message, Framework framework, const Targets& targets,
                 const DecodeOptions& options) {
   Values values(message, framework, targets, options);
-  read_tree(message, values, options);
+  const nb::object tree = read_tree(message, values, options);
+  for (const nb::list& keys : targets.empty_states) kRequireNoState(tree, keys);
   values.check_fills();
 }
 

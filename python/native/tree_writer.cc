@@ -18,6 +18,10 @@ constexpr Imported kMessage("tensorwire._types", "Message");
 constexpr size_t kMostInlineBytes = 64;
 constexpr std::string_view kHexDigits = "0123456789abcdef";
 
+constexpr std::string_view kCopiedState =
+    "it is a copy of a module's state, so filling it would not change the module; "
+    "use model.load_state_dict(tw.load(...))";
+
 // The keys under which a torch state dict holds copies of a module's state, of any type.
 bool names_copied_state(nb::handle key) {
   const std::string_view name = PyUnicode_Check(key.ptr()) ? utf8_of(key).value_or("") : "";
@@ -36,6 +40,18 @@ struct Step {
   Step item(size_t position) const { return {this, {}, position, depth + 1, plain}; }
   Step entry(nb::handle name) const { return {this, name, 0, depth + 1, plain}; }
   Step inside() const { return {parent, key, index, depth + 1, true}; }
+
+  bool is_in_copied_state() const {
+    return parent != nullptr &&
+           ((key.is_valid() && names_copied_state(key)) || parent->is_in_copied_state());
+  }
+
+  nb::list keys() const {
+    if (parent == nullptr) return {};
+    nb::list result = parent->keys();
+    result.append(key.is_valid() ? nb::borrow(key) : nb::cast(index));
+    return result;
+  }
 
   // As in ['layers'][0].
   std::string expression() const {
@@ -64,9 +80,10 @@ struct Step {
 
 class TreeWriter {
  public:
-  // With `targets`, it gathers the tensors that are to be filled.
-  explicit TreeWriter(Message& message, Targets* targets = nullptr)
-      : message_(message), targets_(targets) {}
+  explicit TreeWriter(Message& message) : message_(message) {}
+  // Gathers the tensors that are to be filled.
+  TreeWriter(Message& message, Targets& targets, const Selection& only)
+      : message_(message), targets_(&targets), only_(only ? &only : nullptr) {}
 
   // Their tensors are left empty, not out, so that clashing names stay as they are.
   TreeWriter& without_bytes() {
@@ -80,7 +97,7 @@ class TreeWriter {
     if (!shared_names_.empty()) {
       // None keeps a name that several want, so that names do not depend on the order of keys.
       message_ = {};
-      if (targets_ != nullptr) targets_->objects.clear();
+      if (targets_ != nullptr) *targets_ = {};
       text_.clear();
       knows_shared_names_ = true;
       is_tensor = walk(tree);
@@ -181,11 +198,8 @@ class TreeWriter {
     bool is_flat = true;
     const auto entry = [&](const nb::object& key, const nb::object& value) {
       const Step child = step.entry(key);
-      if (targets_ != nullptr && !step.plain && names_copied_state(key)) {
-        fail(ErrorCode::unsupported,
-             "into{}: it is a copy of a module's state, so filling it would not change the module; "
-             "use model.load_state_dict(tw.load(...))",
-             child.expression());
+      if (targets_ != nullptr && !step.plain && names_copied_state(key) && is_selected(child)) {
+        copied_state(value, child);
       }
       const size_t key_at = text_.size();
       node(key, child.inside());
@@ -208,6 +222,14 @@ class TreeWriter {
     put(Tag::end);
     // A torch state dict keeps the version of each module here, and loads differently without it.
     if (ordered) node(nb::getattr(entries, "_metadata", nb::none()), step.inside());
+  }
+
+  // A module without state loses nothing, unless the input turns out to have one.
+  void copied_state(nb::handle value, const Step& step) {
+    if (!value.is_none())
+      fail(ErrorCode::unsupported, "into{}: {}", step.expression(), kCopiedState);
+    targets_->empty_states.push_back(step.keys());
+    targets_->needs_check = true;
   }
 
   bool scalar(nb::handle value, const Step& step) {
@@ -261,6 +283,13 @@ class TreeWriter {
   // Returns nothing, or if `value` is an extension instead, its name and content.
   nb::object tensor(nb::handle value, const Step& step) {
     const bool is_target = targets_ != nullptr;
+    if (only_ != nullptr && !step.plain) {
+      if (!is_selected(step)) {
+        targets_->objects.emplace(put_name(step), nb::borrow(value));
+        return {};
+      }
+      if (step.is_in_copied_state()) fail(ErrorCode::unsupported, "{}", kCopiedState);
+    }
     const bool is_viewed = is_target && is_numeric_array(value);
     Tensor found;
     if (is_viewed) found = view_of_array(value);
@@ -280,7 +309,7 @@ class TreeWriter {
     put(Tag::tensor);
     const std::string& name = put_name(step);
     if (is_target) targets_->objects.emplace(name, nb::borrow(value));
-    if (is_target && !found) targets_->has_sparse |= nb::cast<bool>(kIsSparse(value));
+    if (is_target && !found) targets_->needs_check |= nb::cast<bool>(kIsSparse(value));
     if (found) add(name, std::move(found));
     return {};
   }
@@ -295,18 +324,28 @@ class TreeWriter {
     return targets_ != nullptr ? targets_->objects.contains(name) : message_.contains(name);
   }
 
-  const std::string& put_name(const Step& step) {
+  bool is_selected(const Step& step) {
+    if (only_ == nullptr) return true;
+    set_name(step);
+    return (*only_)(name_);
+  }
+
+  void set_name(const Step& step) {
     name_.clear();
     if (step.parent == nullptr) {
       name_ += '0';
     } else {
       step.append_name(name_);
     }
+    if (knows_shared_names_ && shared_names_.contains(name_)) name_ += '#' + step.expression();
+  }
+
+  const std::string& put_name(const Step& step) {
+    set_name(step);
     // Keys of the root that are valid text cannot clash with each other.
     may_clash_ |= step.depth != 1 || !step.key.is_valid() ||
                   !PyUnicode_CheckExact(step.key.ptr()) || !utf8_of(step.key);
     if (knows_shared_names_) {
-      if (shared_names_.contains(name_)) name_ += '#' + step.expression();
       if (is_taken(name_)) {
         fail(ErrorCode::invalid_argument, "its name {} is also that of another tensor",
              quote(name_));
@@ -329,7 +368,8 @@ class TreeWriter {
   }
 
   Message& message_;
-  Targets* targets_;
+  Targets* targets_ = nullptr;
+  const Selection* only_ = nullptr;
   nb::object memo_;  // For the adapters, during this walk.
   fmt::memory_buffer text_;
   std::string name_;
@@ -387,6 +427,8 @@ Message writers_base_of(nb::handle tree) {
   return message;
 }
 
-Targets::Targets(nb::handle tree) { TreeWriter(direct, this).write(tensors_of(tree)); }
+Targets::Targets(nb::handle tree, const Selection& only) {
+  TreeWriter(direct, *this, only).write(tensors_of(tree));
+}
 
 }  // namespace tensorwire::python

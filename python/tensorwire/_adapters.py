@@ -6,7 +6,8 @@ import math
 import sys
 from collections import Counter
 from collections.abc import Callable
-from functools import cache
+from functools import cache, reduce
+from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -151,6 +152,20 @@ def claim(target: Any, tensor: Tensor, claims: dict[object, Tensor]) -> None:
 
 def is_sparse(target: Any) -> bool:
     return _is_torch(target) and bool(target.is_sparse or target.is_sparse_csr)
+
+
+def require_no_state(tree: Any, keys: list[object]) -> None:
+    """Refuses an input that has a module's state where `into` has None."""
+    try:
+        state = reduce(getitem, keys, tree)
+    except (LookupError, TypeError):
+        return
+    if state is not None:
+        path = "".join(f"[{key!r}]" for key in keys)
+        raise unsupported(
+            f"into{path}: it is None, so filling would not give the module the state that the "
+            "input has; use model.load_state_dict(tw.load(...))"
+        )
 
 
 def check_fill(target: Any, tensor: Tensor) -> None:

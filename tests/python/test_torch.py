@@ -237,7 +237,7 @@ def packed(dtype):
     return torch.ao.quantization.quantize_dynamic(layers, dtype=dtype)
 
 
-@pytest.mark.parametrize(
+with_copies = pytest.mark.parametrize(
     "make",
     [
         Counting,
@@ -247,11 +247,23 @@ def packed(dtype):
     ],
     ids=["extra state", "packed qint8", "packed float16", "quantized buffer"],
 )
+
+
+@with_copies
 def test_copies_in_a_state_dict_are_refused_as_targets(make):
     sent, live = (torch.nn.Sequential(with_buffer(torch.full([2], n)), make()) for n in (1, 0))
     with fails("unsupported", r"^into\['1\..*load_state_dict"):
         round_trip(sent.state_dict(), into=live.state_dict())
     assert live[0].buffer.tolist() == [0, 0]
+
+
+@with_copies
+def test_copies_in_a_state_dict_are_refused_only_if_selected(make):
+    sent, live = (torch.nn.Sequential(with_buffer(torch.full([2], n)), make()) for n in (1, 0))
+    with fails("unsupported", r"^into\['1\..*load_state_dict"):
+        round_trip(sent.state_dict(), into=live.state_dict(), only=["0.buffer", "1.*"])
+    round_trip(sent.state_dict(), into=live.state_dict(), only="0.buffer")
+    assert live[0].buffer.tolist() == [1, 1]
 
 
 @pytest.mark.parametrize("layout", [torch.sparse_coo, torch.sparse_csr], ids=str)
@@ -325,6 +337,8 @@ def test_a_broadcast_target_on_a_device_fails_a_patch_before_it_writes(monkeypat
 def test_autograd_notices_that_a_target_has_changed():
     weights = torch.nn.Parameter(torch.ones(2))
     loss = weights.square().sum()
+    round_trip([weights, torch.ones(1)], into=[weights], only="1")
+    loss.backward(retain_graph=True)
     round_trip(torch.zeros(2), into=weights)
     with pytest.raises(RuntimeError, match="inplace"):
         loss.backward()

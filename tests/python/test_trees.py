@@ -239,6 +239,35 @@ def test_clashing_paths_fill_their_own_targets_in_any_order():
         tw.dumps({float("nan"): ONES, float("nan"): ONES + 1})
 
 
+def test_only_selects_a_target_by_its_name_after_a_clash():
+    into = {"a": [np.zeros(3)], "a/0": np.zeros(3)}
+    round_trip({"a/0": ONES, "a": [ONES]}, into=into, only="a/0#['a'][0]")
+    assert_same(into, {"a": [ONES], "a/0": np.zeros(3)})
+
+
+def test_extra_state_is_refused_where_only_selects_any_of_it():
+    sent = {"m": {"w": ONES, "_extra_state": {"x": ONES, "n": 1}}}
+    into = {"m": {"w": np.zeros(3), "_extra_state": {"x": np.zeros(3), "n": 0}}}
+    for only in ("m", "m/_extra_state", "m/_extra_state/x", "*x"):
+        with fails("unsupported", r"^into\['m'\]\['_extra_state'\].*load_state_dict"):
+            round_trip(sent, into=into, only=only)
+    round_trip(sent, into=into, only="m/w")
+    assert_same(into["m"], {"w": ONES, "_extra_state": {"x": np.zeros(3), "n": 0}})
+
+
+@pytest.mark.parametrize("state", [0, {"x": ONES}, ONES], ids=["int", "dict", "tensor"])
+def test_extra_state_of_none_is_refused_only_if_the_input_has_one(state):
+    into = [{"w": np.zeros(3), "fc._extra_state": None}]
+    with fails("unsupported", r"^into\[0\]\['fc._extra_state'\].*load_state_dict"):
+        round_trip([{"w": ONES, "fc._extra_state": state}], into=into)
+    assert not into[0]["w"].any()
+    for step, (rest, only) in enumerate(
+        [({"fc._extra_state": None}, None), ({}, None), ({"fc._extra_state": state}, "0/w")]
+    ):
+        round_trip([{"w": ONES + step, **rest}], into=into, only=only)
+        assert_same(into[0]["w"], ONES + step)
+
+
 @pytest.mark.parametrize("into", [{"a": [0, 0, 0]}, {"a": bytearray(24)}, {}])
 def test_an_into_without_tensors_is_refused(into):
     with fails("invalid_argument", "into holds no array"):
