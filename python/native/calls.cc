@@ -130,9 +130,6 @@ Incoming::Incoming(nb::handle framework, nb::handle base, nb::handle into, nb::h
     fail(ErrorCode::invalid_argument, "into holds no array or tensor to fill");
   }
   options_.into = &targets_.direct;
-  // A model of the right shapes may still be refused for its entries. With a base, even an empty
-  // one, that happens before any target is written.
-  if (targets_.needs_check) options_.base = &base_;
 }
 
 void Incoming::select(nb::handle only) {
@@ -178,10 +175,17 @@ void Incoming::check(const Message& message) const {
   check_tree(message, framework_, targets_, options_);
 }
 
+// With a base, even an empty one, no target is written until all of the input has been checked.
+DecodeOptions Incoming::patch_options() const {
+  DecodeOptions options = options_;
+  options.base = &base_;
+  return options;
+}
+
 Message Incoming::decode_if_it_fits(
     const std::function<Message(const DecodeOptions&)>& decode) const {
   std::exception_ptr refusal;  // It may be Python's, of which the library knows nothing.
-  DecodeOptions options = options_;
+  DecodeOptions options = patch_options();
   options.before_patch = [&](const Message& message) {
     const Locked locked;
     try {
@@ -193,8 +197,15 @@ Message Incoming::decode_if_it_fits(
   };
   try {
     return decode(options);
-  } catch (const Error&) {
+  } catch (const Error& error) {
     if (refusal) std::rethrow_exception(refusal);
+    if (error.code() == ErrorCode::wrong_base && options_.base == nullptr) {
+      // The empty base is not the caller's, so the error must not blame it.
+      const std::string_view text = error.what();
+      if (const size_t at = text.find("the base has no tensor"); at != std::string_view::npos) {
+        fail(ErrorCode::wrong_base, "{}it is a delta, and no base was given", text.substr(0, at));
+      }
+    }
     throw;
   }
 }
@@ -209,7 +220,8 @@ nb::object Incoming::read_staged(const Message& message) const {
   if (patches()) {
     check(message);
     const Unlocked unlocked;
-    Delivery delivery(options_);
+    const DecodeOptions options = patch_options();
+    Delivery delivery(options);
     Message delivered;
     for (const auto& entry : message) {
       if (!targets_.direct.contains(entry.name)) continue;

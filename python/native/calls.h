@@ -60,7 +60,10 @@ class Incoming {
  private:
   void select(nb::handle only);
   // Then an error must leave every target as it was.
-  bool patches() const { return options_.base != nullptr && options_.into != nullptr; }
+  bool patches() const {
+    return options_.into != nullptr && (options_.base != nullptr || targets_.needs_check);
+  }
+  DecodeOptions patch_options() const;
   void require_matches(const Message& message) const;
   void check(const Message& message) const;
   Message decode_if_it_fits(const std::function<Message(const DecodeOptions&)>& decode) const;

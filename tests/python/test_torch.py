@@ -1,6 +1,8 @@
 """torch tensors, models and optimizers."""
 
+import asyncio
 import copy
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -324,6 +326,23 @@ def test_sparse_targets_that_share_values_refuse_ones_that_differ():
     target = coo(0, 1)
     with fails("invalid_argument", "shares memory"):
         round_trip([coo(0, 1), 2 * coo(0, 1)], into=[target, target.detach()])
+
+
+def test_a_delta_for_a_sparse_model_says_that_it_has_no_base():
+    live = {"w": torch.arange(9999.0), "x": coo(0, 1)}
+
+    async def over_a_channel():
+        left, right = map(tw.AsyncChannel.from_socket, socket.socketpair())
+        await left.send(live, base=live)
+        await right.receive(into=live, timeout=60)
+
+    delta = tw.dumps(live, base=live)
+    with fails("wrong_base", "'w'.*no base was given$"):
+        tw.loads(delta, into=live)
+    with fails("wrong_base", "'w'.*no base was given$"):
+        asyncio.run(over_a_channel())
+    with fails("wrong_base", "the base has no tensor 'w'"):
+        tw.loads(delta, into=live, base={})
 
 
 def test_a_broadcast_target_on_a_device_fails_a_patch_before_it_writes(monkeypatch):
