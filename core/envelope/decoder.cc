@@ -9,10 +9,17 @@ namespace {
 
 const Buffer kNoBytes;
 
-std::string_view attribute_names(const Contents::Entry& entry) {
-  size_t size = 0;
-  for (const ArrayRecord& array : entry.arrays) size += array.name_size;
-  return {entry.name.data() + entry.name.size(), size};
+// The codec's arrays, and the attributes that are no hints, with their names.
+std::vector<std::pair<ArrayRecord, std::string_view>> essential_arrays(
+    const Contents::Entry& entry) {
+  std::vector<std::pair<ArrayRecord, std::string_view>> arrays;
+  const char* next_name = entry.name.data() + entry.name.size();
+  for (const ArrayRecord& array : entry.arrays) {
+    const std::string_view name(std::exchange(next_name, next_name + array.name_size),
+                                array.name_size);
+    if (!name.starts_with(kHintPrefix)) arrays.emplace_back(array, name);
+  }
+  return arrays;
 }
 
 // Whether an array of such a tensor may be bools, indices or offsets.
@@ -206,8 +213,7 @@ const Tensor* Decoder::find_computed(const Contents::Entry& entry) const {
   const Contents::Entry earlier = (*contents_)[found->second.first];
   const bool same = earlier.type == entry.type && earlier.shape == entry.shape &&
                     std::ranges::equal(earlier.parameters, entry.parameters) &&
-                    std::ranges::equal(earlier.arrays, entry.arrays) &&
-                    attribute_names(earlier) == attribute_names(entry);
+                    essential_arrays(earlier) == essential_arrays(entry);
   return same ? &found->second.second : nullptr;
 }
 
@@ -244,10 +250,19 @@ Tensor Decoder::decode_tensor(uint32_t index, const Contents::Entry& entry) {
 }
 
 [[gnu::noinline]] Tensor Decoder::run_codec(uint32_t index, const Contents::Entry& entry) {
-  if (const Tensor* tied = find_computed(entry)) return *tied;
-  const auto& [kind, dtype, codec] = resolver_.type(entry.type_index);
+  const Resolver::Type& type = resolver_.type(entry.type_index);
+  const auto& [kind, dtype, codec] = type;
   const size_t own_arrays = entry.arrays.size() - entry.attributes;
   present_arrays(entry, 0);
+  const auto with_attributes = [&](std::vector<Draft>& arrays) {
+    for (size_t at = own_arrays; at < entry.arrays.size(); ++at) arrays.push_back(arrays_[at]);
+    return assemble(type.kind, type.dtype, entry.shape, arrays, entry.attributes,
+                    &delivery_->arena());
+  };
+  if (const Tensor* tied = find_computed(entry)) {
+    std::vector<Draft> arrays = drafts_of(tied->arrays());
+    return with_attributes(arrays);
+  }
   const tw_tensor shown{sizeof(tw_tensor),
                         static_cast<uint32_t>(entry.shape.size()),
                         kind.abi(),
@@ -267,8 +282,7 @@ Tensor Decoder::decode_tensor(uint32_t index, const Contents::Entry& entry) {
     fail(ErrorCode::plugin, "codec {} did not give one array of {} {}", quote(codec->name),
          dtype.name(), to_string(entry.shape));
   }
-  for (size_t at = own_arrays; at < entry.arrays.size(); ++at) result.push_back(arrays_[at]);
-  Tensor tensor = assemble(kind, dtype, entry.shape, result, entry.attributes, &delivery_->arena());
+  Tensor tensor = with_attributes(result);
   if (!kind.is_plain() && codec->name != kind.name()) {
     naming("codec", codec->name, [&] { validate(tensor, ErrorCode::bad_data); });
   }

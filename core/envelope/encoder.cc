@@ -14,10 +14,14 @@ bool same_attribute(const Array& a, const Array& b) {
   return std::string_view(a.name) == b.name && same_view(a, b);
 }
 
+// But for hints, which tied tensors often differ in.
 bool same_tensor(const Tensor& a, const Tensor& b) {
+  const auto essential = [](const Tensor& tensor) {
+    return tensor.without_attributes(kHintPrefix);
+  };
   return a.kind() == b.kind() && a.dtype() == b.dtype() && a.shape() == b.shape() &&
-         std::ranges::equal(a.attributes(), b.attributes(), same_attribute) &&
-         std::ranges::equal(a.arrays(), b.arrays(), same_view);
+         std::ranges::equal(a.arrays(), b.arrays(), same_view) &&
+         std::ranges::equal(essential(a).attributes(), essential(b).attributes(), same_attribute);
 }
 
 // Which array of `base` is the counterpart of `array`; or the number of arrays, if none is.
@@ -57,6 +61,8 @@ const Tensor* Encoder::find_base(std::string_view name, const Tensor& tensor) co
 
 void Encoder::add_tensor(std::string_view name, const Tensor& tensor, const Tensor* base) {
   Catalog::Route route = catalog_->route(name, tensor);
+  // The receiver's base has been through the codec, and the sender's has not.
+  if (route.codec->has(TW_CODEC_LOSSY)) base = nullptr;
   if (base != nullptr && tensor.kind() == Kind::strided && route.codec->name == "strided") {
     // The receiver's base may have any layout, so a delta must be in row-major order. A view that
     // is larger than its memory is better sent as it is.
@@ -219,6 +225,10 @@ void Encoder::settle(bool copy) {
     if (!copy) continue;
     source.detach();
     held_bytes_ += source.size();
+    if (Tensor& base = parts_[settled_parts_].base) {
+      base = base.clone();
+      held_bytes_ += source.size();
+    }
   }
   computed_.clear();
   call_.clear();

@@ -46,8 +46,8 @@ class TENSORWIRE_API Encoder {
   /// How much memory of its own it has taken for parts since the start.
   uint64_t held_bytes() const { return held_bytes_; }
 
-  /// Lets the caller change or free the tensors added so far: at once if `copy`, and otherwise when
-  /// their parts have been written.
+  /// Lets the caller change or free the tensors added so far, and their bases: at once if `copy`,
+  /// and otherwise when their parts have been written.
   void settle(bool copy);
   /// Forgets the tensors and parts, once written. Later ones may still share those parts.
   void release();

@@ -98,5 +98,24 @@ TEST(Downcast, TiedTensorsWithTheSameAttributesStillShare) {
   EXPECT_EQ(back.at("a.weight").bytes().data(), back.at("b.weight").bytes().data());
 }
 
+TEST(Downcast, TiedTensorsShareWhateverTheirHints) {
+  const Tensor plain = iota<float>({100});
+  const Message message = message_of(
+      {{"a.weight", plain.with_attribute("hint.one", Tensor::scalar(true))}, {"b.weight", plain}});
+  const Message back =
+      wire::decode(wire::encode_flat(message, downcasting("bfloat16")), standard_registry());
+  EXPECT_TRUE(same(back, message));
+  EXPECT_EQ(back.at("a.weight").bytes().data(), back.at("b.weight").bytes().data());
+  EXPECT_TRUE(back.at("a.weight").attribute("hint.one"));
+  EXPECT_FALSE(back.at("b.weight").attribute("hint.one"));
+}
+
+// The receiver's base is rounded, and the sender's is not.
+TEST(Downcast, ValuesThatStayFloat32NeedNoBase) {
+  const Message base = message_of({{"a.weight", iota<float>({70000})}});
+  const Buffer bytes = wire::encode_flat(base, downcasting("float16"), {.base = &base});
+  EXPECT_TRUE(same(wire::decode(bytes, standard_registry()), base));
+}
+
 }  // namespace
 }  // namespace tensorwire::test
