@@ -19,6 +19,15 @@ Tensor Tensor::to_dense(const Limits& limits) const {
   }
   if (kind() == Kind::strided) return contiguous();
 
+  if (dtype() == DType::float8_e8m0fnu) {
+    fail(ErrorCode::unsupported, "{} has no zero to fill the gaps with", dtype().name());
+  }
+  if (const std::optional<Quantization> found = quantization();
+      found &&
+      found->zero_points.bytes().text().find_first_not_of('\0') != std::string_view::npos) {
+    fail(ErrorCode::unsupported, "the gaps cannot be filled with a zero point other than 0");
+  }
+
   // Selected rows are COO with one sparse axis.
   const Tensor packed = contiguous();
   validate(packed, ErrorCode::invalid_argument);

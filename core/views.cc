@@ -67,7 +67,11 @@ class View {
 
 Tensor Tensor::select(size_t axis, int64_t index) const {
   View view(*this);
-  view.narrow(axis, index, checked_add(index, 1), 1);
+  if (index < 0 || index >= view.shape[view.checked(axis)]) {
+    fail(ErrorCode::invalid_argument, "axis {} of shape {} has no index {}", axis,
+         to_string(shape()), index);
+  }
+  view.narrow(axis, index, index + 1, 1);
   view.shape.erase(view.shape.begin() + static_cast<ptrdiff_t>(axis));
   view.strides.erase(view.strides.begin() + static_cast<ptrdiff_t>(axis));
   return view.finish();

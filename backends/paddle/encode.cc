@@ -60,7 +60,7 @@ Variable describe(std::string_view name, const Tensor& tensor) {
   const auto* type = std::ranges::find(kDataTypes, tensor.dtype().id(), &DataType::dtype);
   if (type == kDataTypes.end() || !type->received) kRefuse.dtype(tensor.dtype());
   Variable variable{name, &tensor, type->number, checked_lod(tensor)};
-  for (const Array& array : tensor.arrays()) require_host(array);
+  require_readable(tensor);
   if (variable.has_rows() && tensor.arrays()[0].element_type() != DType::int64) {
     kRefuse.other("row ids of int32, only of int64");
   }

@@ -78,6 +78,7 @@ class Writer {
     if (!tensor_.kind().is_plain() && tensor_.kind() != Kind::string) refuse.kind(tensor_);
     if (kDataTypeNumbers[tensor_.dtype().id()] == 0) refuse.dtype(tensor_.dtype());
     refuse.attributes(tensor_);
+    require_readable(tensor_);
   }
 
   // A response has the lengths and then the bytes in `tensor_content`. A bare TensorProto has

@@ -140,6 +140,7 @@ class Writer {
     const DType dtype = tensor.dtype();
     if (kStorageClasses[dtype.id()].empty()) kRefuse.dtype(dtype);
     if (!tensor.kind().is_plain()) check_sparse(tensor);
+    require_readable(tensor);
     for (const Array& array : tensor.arrays()) storages_.add(array);
     if (!dtype.is_quantized()) return kRefuse.attributes(tensor);
     const Quantization& quantization = quantizations_.emplace_back(checked_quantization(tensor));

@@ -172,6 +172,23 @@ TEST(Tensor, ToDenseAddsDuplicatesAndKeepsOtherBits) {
                "max_allocation");
 }
 
+TEST(Tensor, GapsAreNotFilledWithBytesThatMeanNoZero) {
+  const auto sparse = [](DType dtype) {
+    return Tensor::selected_rows(iota<int64_t>({1}), Tensor::zeros(dtype, {1}), 3);
+  };
+  const auto around = [&](int64_t zero_point) {
+    return sparse(DType::quint8)
+        .with_quantization({Tensor::scalar(0.5), Tensor::scalar(zero_point), std::nullopt});
+  };
+  EXPECT_EQ(around(0).to_dense().count(), 3);
+  EXPECT_ERROR(around(128).to_dense(), unsupported, "zero point");
+  EXPECT_ERROR(sparse(DType::float8_e8m0fnu).to_dense(), unsupported, "float8_e8m0fnu");
+}
+
+TEST(Tensor, AnIndexThatIsOutOfRangeIsNamed) {
+  EXPECT_ERROR(iota<float>({3}).select(0, 3), invalid_argument, "no index 3");
+}
+
 TEST(Tensor, DifferencesAreBitwiseAndSayWhere) {
   EXPECT_EQ(difference(Tensor::adopt(Ints{0, 1, 7, 3}, {2, 2}), iota<int32_t>({2, 2})),
             "7 against 2 at (1, 0)");

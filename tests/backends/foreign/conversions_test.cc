@@ -200,6 +200,16 @@ TEST(Conversions, EveryFormatHonoursTheDecodeOptions) {
   }
 }
 
+TEST(Conversions, NoFormatWritesABoolThatItWouldNotRead) {
+  const Tensor flags = Tensor::zeros(DType::boolean, {3});
+  flags.bytes().mutable_data()[1] = std::byte{0xff};
+  for (const Format& format : formats()) {
+    SCOPED_TRACE(format.name);
+    EXPECT_ERROR(encode(format, message_of({{"0", flags}}), standard_registry()), invalid_argument,
+                 "neither 0 nor 1");
+  }
+}
+
 TEST(Conversions, FilesHoldTheSameBytesAndAreWrittenInBatches) {
   const TempFolder folder;
   const Message message = one(Tensor::zeros(DType::float32, {5 << 10, 1 << 10}).flip(1));
