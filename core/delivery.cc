@@ -117,14 +117,18 @@ Tensor Delivery::apart_from_targets(std::string_view name, Tensor tensor) {
   };
   if (std::ranges::none_of(tensor.arrays(), is_in_a_target)) return tensor;
   std::vector<Draft> arrays = drafts_of(tensor.arrays());
-  std::vector<Buffer> copies(arrays.size());
   for (size_t index = 0; index < arrays.size(); ++index) {
     const Array& array = tensor.arrays()[index];
     if (!is_in_a_target(array)) continue;
-    copies[index] = allocate(name, array.byte_size(), array.dtype->alignment);
-    pack(array, copies[index].mutable_data());
-    arrays[index] =
-        Draft::make(copies[index], copies[index].data(), array.element_type(), array.dims());
+    const Extent extent = extent_of(array);
+    const size_t lead = reinterpret_cast<uintptr_t>(array.data) - extent.begin;
+    Buffer& copy = set_apart_[{extent.begin, extent.end, array.dtype->alignment}];
+    if (copy.empty()) {
+      copy = allocate(name, extent.size(), array.dtype->alignment);
+      copy_bytes(copy.mutable_data(), array.first() - lead, extent.size());
+    }
+    arrays[index].data = copy.data() + lead;
+    arrays[index].storage = &copy;
   }
   return with_arrays(tensor, tensor.shape(), std::move(arrays));
 }

@@ -3,6 +3,7 @@
 #include <tensorwire/message.h>
 #include <tensorwire/options.h>
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -88,6 +89,8 @@ class TENSORWIRE_API Delivery {
   std::vector<Fill> fills_;
   // By a target's first element: 1 + the index of its fill, or 0 while it is only claimed.
   std::map<const void*, size_t> targets_;
+  // By extent and alignment: copies for the tensors that have no target, which so stay tied.
+  std::map<std::array<uintptr_t, 3>, Buffer> set_apart_;
 };
 
 }  // namespace tensorwire

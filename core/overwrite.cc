@@ -24,6 +24,21 @@ std::byte* element_at(const Array& array, int64_t index) {
   return static_cast<std::byte*>(const_cast<void*>(array.data)) + (offset * array.dtype->width);
 }
 
+// A target keeps its attributes. With another scale, say, it would give the new values wrongly.
+void require_same_meaning(const Tensor& target, const Tensor& source) {
+  for (const Array& attribute : target.attributes()) {
+    const std::string_view name = attribute.name;
+    const Tensor given = source.attribute(name);
+    if (name == kCoalesced && !given) {
+      fail(ErrorCode::invalid_argument, "the target is coalesced, and its new entries are not");
+    }
+    if (given && !name.starts_with(kHintPrefix) && difference(given, target.attribute(name))) {
+      fail(ErrorCode::invalid_argument,
+           "attribute {} differs from the target's, which cannot change", quote(name));
+    }
+  }
+}
+
 }  // namespace
 
 void require_writable(const Array& target) {
@@ -55,6 +70,7 @@ void require_copyable(const Tensor& target, const Tensor& source) {
     require_host(from);
     require_writable(to);
   }
+  require_same_meaning(target, source);
 }
 
 void write_changes(const Array& target, uint64_t offset, const std::byte* current,

@@ -74,11 +74,33 @@ TEST_P(DecodeOptionsTest, ATensorWithNoTargetIsNoViewOfAnothersTarget) {
       const Message into = message_of({{name, Tensor::zeros(DType::float32, {30, 40})}});
       const Message back = decode(encode(message, {.compress = compress}), {.into = &into});
       into.at(name).mutable_values<float>()[1] = -1;
+      EXPECT_EQ(back.at("c").arrays()[0].data, back.at(*name == 'a' ? "b" : "a").arrays()[0].data);
       for (const auto& [other, tensor] : back) {
         EXPECT_EQ(difference(tensor, message.at(other)).has_value(), other == name) << other;
       }
     }
   }
+}
+
+TEST_P(DecodeOptionsTest, ATargetThatWouldMisreadTheValuesIsRefused) {
+  const auto fill = [](const Tensor& target, const Tensor& source) {
+    const Message into = message_of({{"t", target}});
+    decode(encode(source), {.into = &into});
+  };
+  const auto scaled = [](double scale) {
+    return Tensor::zeros(DType::qint8, {4})
+        .with_quantization({Tensor::scalar(scale), Tensor::scalar(int64_t{0}), std::nullopt});
+  };
+  EXPECT_NO_THROW(fill(scaled(0.5), scaled(0.5)));
+  EXPECT_ERROR(fill(scaled(1), scaled(0.5)), invalid_argument, "'t'", "quant.scale");
+  EXPECT_ERROR(scaled(1).copy_from(scaled(0.5)), invalid_argument, "quant.scale");
+  EXPECT_ERROR(fill(iota<float>({4}).with_lod({{0, 1, 4}}), iota<float>({4}).with_lod({{0, 3, 4}})),
+               invalid_argument, "lod.0");
+  const auto sparse = [](bool coalesced) {
+    return Tensor::sparse_coo(iota<int64_t>({1, 2}), iota<float>({2}), {2}, coalesced);
+  };
+  EXPECT_NO_THROW(fill(sparse(false), sparse(true)));
+  EXPECT_ERROR(fill(sparse(true), sparse(false)), invalid_argument, "coalesced");
 }
 
 TEST_P(DecodeOptionsTest, TargetsThatPartlyOverlapMustAgree) {
