@@ -107,7 +107,6 @@ void save(const Format& format, const std::string& path, const Message& message,
           const Registry& registry, const EncodeOptions& options, const Progress& progress) try {
   EncodeOptions for_file = options;
   if (format.family == Format::Family::native) for_file.checksum = options.checksum.value_or(true);
-  refuse_replacing_base(format, path, registry, options);
   NewFile file(path);
   uint64_t written = 0;
   PageWriter pages(file);
@@ -124,6 +123,7 @@ void save(const Format& format, const std::string& path, const Message& message,
     if (error.system_error() != 0) throw;  // It names the file already.
     throw error.within("cannot write " + quote(path));
   }
+  if (options.base != nullptr) refuse_replacing_base(format, file, path, registry);
   file.commit();
 } catch (const std::bad_alloc&) {
   fail(ErrorCode::out_of_memory, "there is not enough memory to write {}", quote(path));

@@ -1,47 +1,52 @@
 #include "backends/own_base.h"
 
-#include <filesystem>
+#include <set>
+#include <vector>
 
 #include "core/fail.h"
 
 namespace tensorwire {
 namespace {
 
-// Goes by values, since a base that was decompressed or copied shows nothing of its file.
-bool holds(const Format& format, const std::string& path, const Registry& registry,
-           const Message& base) try {
-  constexpr size_t kBatchBytes = size_t{32} << 20;
-  for (size_t next = 0; next < base.size();) {
-    Message batch;
-    for (size_t bytes = 0; next < base.size() && bytes < kBatchBytes; ++next) {
-      batch.add(base[next].name, base[next].tensor);
-      bytes += base[next].tensor.byte_size();
+// Goes by trying, since a base in memory shows nothing of the file that it came from. The tensors
+// that `old` lacks do not count.
+bool is_base_of(const Format& format, const BufferChain& old, const BufferChain& delta,
+                const Registry& registry) {
+  constexpr uint64_t kBatchBytes = uint64_t{32} << 20;
+  std::vector<TensorInfo> tensors = list(format, delta, registry).tensors;
+  std::erase_if(tensors,
+                [](const TensorInfo& info) { return !info.needs_base || info.shares_with; });
+  bool needed = false;
+  for (size_t next = 0; next < tensors.size();) {
+    std::set<std::string_view> batch;
+    for (uint64_t bytes = 0; next < tensors.size() && bytes < kBatchBytes; ++next) {
+      batch.insert(tensors[next].name);
+      bytes += tensors[next].raw_size;
     }
-    const Message held =
-        load(format, path, registry,
-             {.only = [&](std::string_view name) { return batch.contains(name); }});
-    for (const auto& [name, tensor] : batch) {
-      if (!held.contains(name) || difference(held.at(name), tensor)) return false;
-    }
+    const Message base =
+        decode(format, old, registry,
+               {.only = [&](std::string_view name) { return batch.contains(name); }});
+    decode(format, delta, registry,
+           {.base = &base, .only = [&](std::string_view name) { return base.contains(name); }});
+    needed |= !base.empty();
   }
-  return !base.empty();
-} catch (const Error& error) {
-  if (error.code() == ErrorCode::out_of_memory) throw;
-  return false;  // Such as an earlier delta.
+  return needed;
 }
 
 }  // namespace
 
-void refuse_replacing_base(const Format& format, const std::string& path, const Registry& registry,
-                           const EncodeOptions& options) {
-  if (options.base == nullptr || format.family != Format::Family::native) return;
-  if (std::error_code unknown; std::filesystem::is_regular_file(path, unknown) &&
-                               holds(format, path, registry, *options.base)) {
-    fail(ErrorCode::invalid_argument,
-         "a delta cannot replace its own base, which {} holds; if the base is kept elsewhere, "
-         "remove that file first",
-         quote(path));
+void refuse_replacing_base(const Format& format, const NewFile& delta, const std::string& path,
+                           const Registry& registry) {
+  try {
+    if (delta.is_direct() || !is_base_of(format, map_file(path, 0), delta.map(), registry)) return;
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::out_of_memory) throw;
+    return;  // There is no such file, or it holds something else, such as an earlier delta.
   }
+  fail(ErrorCode::invalid_argument,
+       "a delta cannot replace its own base, which {} holds; if the base is kept elsewhere, "
+       "remove that file first",
+       quote(path));
 }
 
 }  // namespace tensorwire

@@ -4,10 +4,12 @@
 
 #include <string>
 
+#include "core/file.h"
+
 namespace tensorwire {
 
-/// Refuses to let a delta replace the file that holds its base, which may be the only copy.
-void refuse_replacing_base(const Format& format, const std::string& path, const Registry& registry,
-                           const EncodeOptions& options);
+/// Refuses a finished `delta` that needs what is now at `path`, which may be its base's only copy.
+void refuse_replacing_base(const Format& format, const NewFile& delta, const std::string& path,
+                           const Registry& registry);
 
 }  // namespace tensorwire

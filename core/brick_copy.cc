@@ -73,6 +73,7 @@ struct Tables {
     from_run = run_of(brick, from_order, &Axis::from_step, width);
     BrickShape places(brick.size());  // Of each axis, its step through `elements`.
     int64_t lowest = 0;
+    elements.push_back({0, 0});
     for (const size_t index : to_order) {
       const Axis axis = brick[index];
       places[index] = axis.from_step < 0 ? -std::ssize(elements) : std::ssize(elements);
@@ -89,7 +90,7 @@ struct Tables {
     }
   }
 
-  boost::container::static_vector<Offsets, Brick::kMostElements> elements = {{0, 0}};
+  boost::container::static_vector<Offsets, Brick::kMostElements> elements;
   boost::container::static_vector<int16_t, Brick::kMostElements> by_source;
   int64_t to_run;
   int64_t from_run;

@@ -84,21 +84,35 @@ bool same_file(const struct stat& a, const struct stat& b) {
   return a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
-// A socket cannot be opened by path, so a path that stands for one of ours, as /dev/stdout may
-// under a supervisor, gives a duplicate.
-Descriptor open_existing(const std::string& path, int flags) {
-  Descriptor file(open(checked_path(path), flags | O_CLOEXEC));
-  if (file || errno != ENXIO) return file;
-  const std::string name = follow_links(path).filename();
+// A duplicate of the descriptor of ours that `path` stands for, as /dev/stdout does; or none.
+Descriptor own_descriptor(const std::string& path) {
+  const std::filesystem::path link = follow_links(path);
+  const std::string name = link.filename();
   int number = -1;
   std::from_chars(name.data(), name.data() + name.size(), number);
   struct stat named{};
   struct stat ours{};
-  if (stat(path.c_str(), &named) == 0 && fstat(number, &ours) == 0 && same_file(named, ours)) {
-    return Descriptor(fcntl(number, F_DUPFD_CLOEXEC, 0));
-  }
-  errno = ENXIO;
+  const bool same = names_a_descriptor(link) && stat(path.c_str(), &named) == 0 &&
+                    fstat(number, &ours) == 0 && same_file(named, ours);
+  return Descriptor(same ? fcntl(number, F_DUPFD_CLOEXEC, 0) : -1);
+}
+
+// A socket cannot be opened again by path, nor can a pipe that another user made.
+Descriptor open_existing(const std::string& path, int flags) {
+  Descriptor file(open(checked_path(path), flags | O_CLOEXEC));
+  if (file || (errno != ENXIO && errno != EACCES)) return file;
+  const int number = errno;
+  file = own_descriptor(path);
+  errno = number;
   return file;
+}
+
+// Through our own descriptor if it can be, so that what is written to that next comes after.
+Descriptor open_to_append(const std::string& path) {
+  Descriptor file = own_descriptor(path);
+  const bool ready = file && (fcntl(file.get(), F_GETFL) & O_ACCMODE) != O_RDONLY &&
+                     lseek(file.get(), 0, SEEK_END) >= 0;
+  return ready ? std::move(file) : open_existing(path, O_WRONLY | O_APPEND);
 }
 
 bool has_name(int file, int folder, const std::string& name) {
@@ -184,6 +198,13 @@ MappedFile::MappedFile(std::string path, uint64_t max_allocation, Reads reads)
   original_ = reads == Reads::once ? bytes_ : map_descriptor(file.get(), size, path_);
 }
 
+const Buffer& MappedFile::bytes_for(DecodeOptions& options) const {
+  options.copy |= options.into != nullptr && lent_;
+  if (options.copy) return original_;
+  lent_ = true;
+  return bytes_;
+}
+
 void MappedFile::require_bytes() const {
   if (bytes_.empty()) {
     fail(ErrorCode::truncated, "file {} is truncated: it has no bytes", quote(path_));
@@ -216,7 +237,7 @@ NewFile::NewFile(std::string path) : path_(std::move(path)) {
   if (!exists && errno != ENOENT) fail_system(errno, "write", path_);
   const std::filesystem::path target = follow_links(path_);
   if (exists && (!S_ISREG(old.st_mode) || names_a_descriptor(target))) {
-    file_ = open_existing(path_, O_WRONLY | (S_ISREG(old.st_mode) ? O_APPEND : 0));
+    file_ = S_ISREG(old.st_mode) ? open_to_append(path_) : open_existing(path_, O_WRONLY);
     if (!file_) fail_system(errno, "write", path_);
     return;
   }

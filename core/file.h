@@ -2,7 +2,9 @@
 
 #include <sys/stat.h>
 #include <tensorwire/buffer.h>
+#include <tensorwire/options.h>
 
+#include <atomic>
 #include <cstdint>
 #include <string>
 #include <utility>
@@ -39,6 +41,9 @@ class TENSORWIRE_API MappedFile {
   /// For a file that is read repeatedly, a second mapping, to which no view may be handed out, and
   /// which so stays as the file is. Otherwise, and for a pipe, `bytes()`.
   const Buffer& original() const { return original_; }
+  /// The mapping to decode from. Views that an earlier read gave may have been written to, so a
+  /// later one that fills targets is made to copy from the original.
+  const Buffer& bytes_for(DecodeOptions& options) const;
   /// An empty file is what a crash leaves behind, though protobuf would take it for a message.
   void require_bytes() const;
   /// Refuses a file that has since been written in place: its bytes are others now, and touching
@@ -50,6 +55,7 @@ class TENSORWIRE_API MappedFile {
   struct stat status_{};
   Buffer bytes_;
   Buffer original_;
+  mutable std::atomic<bool> lent_ = false;
 };
 
 /// Opens a path to be read. Unlike `open`, it also takes a `/dev/stdin` that is a socket.

@@ -10,13 +10,16 @@ namespace tensorwire::wire {
 
 struct FileReader::State {
   template <class Work>
-  auto with_decoder(const DecodeOptions& options, Work work) {
+  auto with_decoder(DecodeOptions options, Work work) {
+    if (options.limits.max_allocation == default_allocation_budget()) {
+      options.limits.max_allocation = limits.max_allocation;
+    }
+    ChainReader input(file.bytes_for(options));
     file.require_unchanged();
     const std::scoped_lock lock(mutex);
     const std::unique_ptr<Decoder, void (*)(Decoder*)> reset(&decoder,
                                                              [](Decoder* used) { used->reset(); });
     decoder.start(registry.catalog(), parser.contents(), options);
-    ChainReader input(options.copy ? file.original() : file.bytes());
     return naming("file", path, [&] { return work(input); });
   }
 

@@ -9,8 +9,10 @@
 namespace tensorwire::wire {
 
 struct FileWriter::State {
-  State(const std::string& path, Registry given) : registry(std::move(given)), file(path) {}
+  State(std::string where, Registry given)
+      : path(std::move(where)), registry(std::move(given)), file(path) {}
 
+  std::string path;
   Registry registry;
   NewFile file;
   Output out{[this](const BufferChain& bytes) { file.write(bytes); }};
@@ -18,11 +20,12 @@ struct FileWriter::State {
   std::set<std::string, std::less<>> names;
   Buffer payload;
   Metadata metadata;
+  bool has_base = false;
 };
 
 FileWriter::FileWriter(const std::string& path, Registry registry, const EncodeOptions& options)
     : state_(std::make_unique<State>(path, std::move(registry))) {
-  refuse_replacing_base(format_named("wire"), path, state_->registry, options);
+  state_->has_base = options.base != nullptr;
   state_->writer.start(state_->registry, options, true);
 }
 
@@ -60,6 +63,8 @@ void FileWriter::finish() {
   const std::unique_ptr<State> working = std::move(state_);
   last.writer.close_last_frame(last.payload, last.metadata);
   last.writer.write(last.out);
+  if (last.has_base)
+    refuse_replacing_base(format_named("wire"), last.file, last.path, last.registry);
   last.file.commit();
 }
 

@@ -191,10 +191,10 @@ class File {
     if (reader_) return reader_->read_all(options);
     file_->require_unchanged();
     try {
-      if (!options.copy) return decode_from(file_->bytes(), options);
+      return decode_from(file_->bytes_for(options), options);
     } catch (const Error& error) {
       // The caller may have written to a view from an earlier read.
-      if (error.code() != ErrorCode::checksum_mismatch) throw;
+      if (options.copy || error.code() != ErrorCode::checksum_mismatch) throw;
     }
     options.copy = true;
     return decode_from(file_->original(), options);

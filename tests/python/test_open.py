@@ -37,6 +37,16 @@ def test_changing_a_tensor_is_not_mistaken_for_damage(tmp_path, extension):
     assert file["w"].flags.writeable
     assert file.read()["w"].flags.writeable
     assert np.array_equal(file.read(copy=True)["w"], VALUES)
+    assert np.array_equal(file.read(into={"w": np.zeros_like(VALUES)})["w"], VALUES)
+
+
+def test_a_delta_does_not_replace_its_own_base(tmp_path):
+    path = tmp_path / "a.tw"
+    tree = {"w": VALUES, "rng": b"x" * 300}
+    tw.save(path, tree)
+    with fails("invalid_argument", "its own base"):
+        tw.save(path, tree, base=tw.load(path))
+    assert np.array_equal(tw.load(path)["w"], VALUES)
 
 
 def test_an_unreadable_tensor_leaves_the_others_readable(tmp_path):

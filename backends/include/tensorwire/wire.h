@@ -95,7 +95,8 @@ class TENSORWIRE_API FileWriter {
 
 /// Maps a file, and reads only the tensors that are asked for. Views outlive the reader; they are
 /// writable, and writes reach other views of the same bytes, but neither the file nor what is read
-/// with `copy`. Thread-safe.
+/// with `copy` or `into`. For that it maps the file twice. The budget of `limits` holds for each
+/// read that sets no other. Thread-safe.
 class TENSORWIRE_API FileReader {
  public:
   FileReader(const std::string& path, Registry registry, const Limits& limits = {});

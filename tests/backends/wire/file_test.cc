@@ -112,6 +112,24 @@ TEST_F(WireFile, WritingToAViewIsNotMistakenForDamage) {
   EXPECT_NO_THROW(reader.verify());
   EXPECT_NO_THROW(reader.read_all());
   EXPECT_TRUE(same(reader.read_all({.copy = true}), message));
+  const Message into = message_of({{"t", views.at("t")}});
+  reader.read_all({.into = &into});
+  EXPECT_TRUE(same(into, small));
+}
+
+TEST_F(WireFile, AReadKeepsToTheReadersBudgetUnlessGivenAnother) {
+  write(path, large);
+  const wire::FileReader reader(path, standard_registry(), {.max_allocation = 1000});
+  EXPECT_ERROR(reader.read("t", {.copy = true}), limit_exceeded, "1000");
+  EXPECT_NO_THROW(reader.read("t", {.limits = {.max_allocation = 8000000}, .copy = true}));
+}
+
+TEST_F(WireFile, ARedirectedDescriptorMovesOnPastTheMessage) {
+  const int output = ::open(path.c_str(), O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR);
+  write("/dev/fd/" + std::to_string(output), small);
+  ASSERT_EQ(::write(output, "done", 4), 4);
+  close(output);
+  EXPECT_TRUE(read_file(path).ends_with("done"));
 }
 
 TEST_F(WireFile, ADeltaDoesNotReplaceItsOwnBase) {
@@ -124,8 +142,26 @@ TEST_F(WireFile, ADeltaDoesNotReplaceItsOwnBase) {
                  "model.tw", "its own base");
     EXPECT_TRUE(same(load(file, standard_registry()), before));
   }
-  EXPECT_ERROR(wire::FileWriter(path, standard_registry(), {.base = &before}), invalid_argument,
-               "its own base");
+  // The base may have more tensors than the file, and be brought up to date on the way.
+  const Message shadow = message_of({{"t", before.at("t").clone()}, {"u", after.at("t")}});
+  wire::FileWriter writer(path, standard_registry(), {.base = &shadow});
+  writer.add("t", after.at("t"));
+  writer.add("u", after.at("t").clone());
+  shadow.at("t").copy_from(after.at("t"));
+  EXPECT_ERROR(writer.finish(), invalid_argument, "its own base");
+  EXPECT_TRUE(same(open().read_all(), before));
+}
+
+TEST_F(WireFile, ABaseMayChangeOnceItsTensorIsAdded) {
+  const Message before = message_of({{"t", iota<float>({1000})}});
+  const Message shadow = message_of({{"t", before.at("t").clone()}});
+  const Tensor after = before.at("t").clone();
+  after.mutable_values<float>()[5] = -1;
+  wire::FileWriter writer(path, standard_registry(), {.base = &shadow});
+  writer.add("t", after);
+  shadow.at("t").copy_from(after);
+  writer.finish();
+  EXPECT_TRUE(same(open().read("t", {.base = &before}), after));
 }
 
 TEST_F(WireFile, ADeltaReplacesAnyOtherFile) {
@@ -140,6 +176,8 @@ TEST_F(WireFile, ADeltaReplacesAnyOtherFile) {
   save_delta();
   write_file(path, "no message");
   save_delta();
+  write(path, small);  // Too small to need its base.
+  EXPECT_NO_THROW(save(path, small, standard_registry(), {.base = &small}));
 }
 
 TEST_F(WireFile, ADescriptorMayBeASocket) {
