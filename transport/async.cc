@@ -96,7 +96,7 @@ class Operation : public std::enable_shared_from_this<Operation> {
       deadline_.check_stop();
       Needs needs;
       if (!place_->await_front() || !job_->step(needs)) {
-        deadline_.check();
+        deadline_.check(*job_, needs);
         return await(needs);
       }
     } catch (...) {
@@ -123,7 +123,7 @@ class Operation : public std::enable_shared_from_this<Operation> {
   }
 
   void await(Needs& needs) {
-    if (needs.until == Clock::time_point()) return resume_soon();
+    if (needs.is_nothing()) return resume_soon();
     const auto woken = [self = shared_from_this(), round = round_](boost::system::error_code) {
       asio::dispatch(self->strand_, [self, round] {
         if (round == self->round_) self->resume();

@@ -95,6 +95,7 @@ class ReceiveJob : public Job {
 
   Lane* lane() override { return &connection_.receives_; }
   bool step(Needs& needs) override;
+  bool is_midway() const override { return started_ && connection_.receiver_.size() != 0; }
   Error abandon(const Error& cause) override;
 
   Message result;

@@ -11,6 +11,11 @@ namespace {
 constexpr auto kCheckInterval = std::chrono::milliseconds(50);
 // `Lane::wake_front` cannot reach a blocking call, which therefore looks for itself.
 constexpr auto kLongestSleep = std::chrono::milliseconds(250);
+// The end of a message that was sent long ago may still be with the sender's system, which passes
+// it on only as the beginning is read.
+constexpr auto kGrace = std::chrono::milliseconds(500);
+// At 1 MiB a turn, this empties full socket buffers. It is bounded for a peer that floods.
+constexpr int kMostLateTurns = 40;
 
 }  // namespace
 
@@ -35,10 +40,23 @@ void Deadline::check_stop() const {
   if (wait_.stop.stop_requested()) fail(ErrorCode::cancelled, "cancelled");
 }
 
-void Deadline::check() {
+void Deadline::check() { enforce(Clock::now() >= end_); }
+
+void Deadline::check(const Job& job, const Needs& needs) {
+  enforce(Clock::now() >= end_ && !(job.is_midway() && grant_overtime(needs)));
+}
+
+// First the grace, and after it only turns that need no waiting.
+bool Deadline::grant_overtime(const Needs& needs) {
+  if (++late_turns_ > 1) return needs.is_nothing() && late_turns_ <= kMostLateTurns;
+  end_ = Clock::now() + kGrace;
+  return true;
+}
+
+void Deadline::enforce(bool late) {
   check_stop();
+  if (late) fail(ErrorCode::timeout, "timed out after {:g} s", timeout_->count());
   const Clock::time_point now = Clock::now();
-  if (now >= end_) fail(ErrorCode::timeout, "timed out after {:g} s", timeout_->count());
   if (now < next_question_) return;
   next_question_ = now + kCheckInterval;
   if (wait_.interrupted()) fail(ErrorCode::cancelled, "interrupted");
@@ -122,7 +140,7 @@ void run_blocking(Job& job, Deadline& deadline) {
     for (;;) {
       Needs needs;
       if (job.step(needs)) return;
-      deadline.check();
+      deadline.check(job, needs);
       needs.await(std::min(deadline.next_check(), Clock::now() + kLongestSleep));
     }
   } catch (...) {

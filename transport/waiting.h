@@ -33,6 +33,9 @@ bool spin_until(Ready ready) {
   return true;
 }
 
+class Job;
+struct Needs;
+
 /// A `Wait` that has begun. The `Wait` must outlive it.
 class TENSORWIRE_API Deadline {
  public:
@@ -43,13 +46,19 @@ class TENSORWIRE_API Deadline {
   Clock::time_point next_check() const;
   /// Throws `timeout` or `cancelled` if the wait is over.
   void check();
+  /// The same after a step of `job`, which gets some overtime if it is midway.
+  void check(const Job& job, const Needs& needs);
   void check_stop() const;
 
  private:
+  bool grant_overtime(const Needs& needs);
+  void enforce(bool late);
+
   const Wait& wait_;
   std::optional<Seconds> timeout_;
   Clock::time_point end_ = Clock::time_point::max();
   Clock::time_point next_question_ = Clock::time_point::max();
+  int late_turns_ = 0;
 };
 
 /// What a job waits for: any one of these.
@@ -59,6 +68,7 @@ struct Needs {
   void time(Clock::time_point when) { until = std::min(until, when); }
   /// It paused only to let others have a turn.
   void nothing() { until = {}; }
+  bool is_nothing() const { return until == Clock::time_point(); }
 
   /// Blocks until one is met, or until `latest`, and sets each `revents`.
   void await(Clock::time_point latest);
@@ -107,6 +117,8 @@ class TENSORWIRE_API Job {
   virtual Lane* lane() { return nullptr; }
   /// True once it is done; otherwise it has said what it needs.
   virtual bool step(Needs& needs) = 0;
+  /// Whether a timeout now would lose input that it has taken.
+  virtual bool is_midway() const { return false; }
   /// Ends a job that failed or will not be stepped again, and returns what to report.
   virtual Error abandon(const Error& cause) = 0;
 };

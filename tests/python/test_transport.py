@@ -1,6 +1,7 @@
 """Channels and groups, over real sockets on this machine."""
 
 import asyncio
+import contextlib
 import os
 import signal
 import socket
@@ -98,6 +99,45 @@ def test_a_timeout_or_a_refused_tree_leaves_the_channel_open():
         right.receive(timeout=float("nan"))
     left.send(7)
     assert right.receive(timeout=float("inf")) == 7
+
+
+@pytest.mark.parametrize("kind", [tw.Channel, tw.AsyncChannel])
+@pytest.mark.parametrize("size", [50_000, 200_000])
+def test_polling_gets_a_message_that_was_sent(kind, size):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        left = tw.Channel.from_socket(socket.create_connection(server.getsockname()))
+        right = kind.from_socket(server.accept()[0])
+
+    def poll():
+        result = right.receive(timeout=0)
+        return asyncio.run(result) if kind is tw.AsyncChannel else result
+
+    with fails("timeout"):
+        poll()
+    left.send(np.arange(size), timeout=PATIENCE)
+    threading.Event().wait(0.2)  # After a pause, TCP no longer delivers the rest at once.
+    assert_same(poll(), np.arange(size))
+
+
+@pytest.mark.parametrize("kind", [tw.Channel, tw.AsyncChannel])
+def test_a_peer_that_trickles_cannot_put_off_a_timeout(kind, pool):
+    peer, end = socket.socketpair()
+    channel = kind.from_socket(end)
+    data = tw.dumps(np.zeros(PATIENCE * 100, np.uint8))
+    peer.sendall(data[:1])
+
+    def trickle():
+        with peer, contextlib.suppress(ConnectionError):
+            for byte in data[1:]:
+                threading.Event().wait(0.01)
+                peer.sendall(bytes([byte]))
+
+    pool.submit(trickle)
+    with fails("timeout"):
+        result = channel.receive(timeout=0)
+        if kind is tw.AsyncChannel:
+            asyncio.run(result)
+    assert channel.closed
 
 
 def test_ctrl_c_interrupts_waits(tmp_path):

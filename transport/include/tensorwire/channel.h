@@ -32,7 +32,8 @@ using Seconds = std::chrono::duration<double>;
 
 /// What ends one operation early, with `timeout` or `cancelled`.
 struct Wait {
-  /// For the whole operation. With 0, it is tried once.
+  /// For the whole operation. With 0, it is tried once. A receive that is inside a message by then
+  /// gets 0.5 s more, and after that takes a bounded amount that needs no waiting.
   std::optional<Seconds> timeout = {};
   /// Cancels from any thread. A blocking call notices within 50 ms.
   std::stop_token stop = {};
