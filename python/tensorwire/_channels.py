@@ -166,7 +166,7 @@ async def _finish(operation: _native.Operation) -> None:
 
 
 class _Arrivals:
-    """Waits for one thing at a time. One that comes as its wait is cancelled goes to the next."""
+    """Waits for one thing at a time. A cancelled wait leaves its result or error to the next."""
 
     def __init__(self) -> None:
         import asyncio
@@ -197,13 +197,19 @@ class _Arrivals:
         timeout = await self._await_turn(timeout)
         try:
             if self._unclaimed:
-                return self._unclaimed.pop()
+                if isinstance(outcome := self._unclaimed.pop(), Error):
+                    raise outcome
+                return outcome
             operation = start(timeout)
             try:
                 await _finish(operation)
             except BaseException:
-                with contextlib.suppress(Error):
+                try:
                     self._unclaimed.append(operation.result(incoming))
+                except Error as error:
+                    # Any other error may be all that tells of a message that was dropped.
+                    if error.code not in ("cancelled", "timeout"):
+                        self._unclaimed.append(error)
                 raise
             return operation.result(incoming)
         finally:

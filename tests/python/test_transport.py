@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import select
 import signal
 import socket
 import subprocess
@@ -216,6 +217,28 @@ def test_a_cancelled_receive_loses_no_message():
         receiver.close()
         with fails("closed"):
             await earlier
+
+    asyncio.run(asyncio.wait_for(main(), PATIENCE))
+
+
+def test_a_cancelled_receive_loses_no_error():
+    async def main():
+        ends = socket.socketpair()
+        unread = ends[1].dup()
+        sender, receiver = tw.Channel.from_socket(ends[0]), tw.AsyncChannel.from_socket(ends[1])
+        weights = np.arange(1000.0)
+        waiting = asyncio.create_task(receiver.receive(base=weights + 1))
+        await asyncio.sleep(0)
+        sender.send(weights, base=weights)
+        with unread:  # The message is read while the loop cannot notice.
+            while select.select([unread], [], [], 0)[0]:
+                threading.Event().wait(0.01)
+        waiting.cancel()
+        await asyncio.wait([waiting])
+        sender.send("second")
+        with fails("wrong_base"):
+            await receiver.receive()
+        assert await receiver.receive() == "second"
 
     asyncio.run(asyncio.wait_for(main(), PATIENCE))
 
