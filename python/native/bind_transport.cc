@@ -7,7 +7,10 @@
 
 #include <atomic>
 #include <cerrno>
+#include <future>
+#include <mutex>
 #include <variant>
+#include <vector>
 
 #include "core/file.h"
 #include "python/native/calls.h"
@@ -55,35 +58,77 @@ ChannelOptions options_of(nb::handle tls, bool insecure, bool await_listener = f
   return options;
 }
 
-// Asynchronous work, for an event loop: `fileno` becomes readable when it has ended.
+// Tells an event loop which operations have ended, through one descriptor for all of them.
+class Bell {
+ public:
+  Bell() {
+    if (!state_->ready) fail_system(errno, "create", "an event descriptor");
+  }
+
+  int fileno() const { return state_->ready.get(); }
+  uint64_t new_ticket() const { return ++state_->tickets; }
+
+  void ring(uint64_t ticket) const {
+    {
+      const std::scoped_lock lock(state_->mutex);
+      state_->ended.push_back(ticket);
+    }
+    eventfd_write(fileno(), 1);
+  }
+
+  // The tickets that have rung since the last call.
+  nb::list take() const {
+    eventfd_t count = 0;
+    eventfd_read(fileno(), &count);
+    std::unique_lock lock(state_->mutex);
+    const std::vector<uint64_t> ended = std::exchange(state_->ended, {});
+    lock.unlock();
+    nb::list tickets;
+    for (const uint64_t ticket : ended) tickets.append(ticket);
+    return tickets;
+  }
+
+ private:
+  struct State {
+    Descriptor ready{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    std::atomic<uint64_t> tickets = 0;
+    std::mutex mutex;
+    std::vector<uint64_t> ended;
+  };
+
+  std::shared_ptr<State> state_ = std::make_shared<State>();
+};
+
+// Asynchronous work, for an event loop: it rings the bell with its ticket when it has ended.
 class Operation {
  public:
   // `arguments` is kept alive for as long as the work may use it.
-  Operation(Timeout timeout, nb::handle arguments) : timeout_(seconds_of(timeout)) {
+  Operation(const Bell& bell, Timeout timeout, nb::handle arguments)
+      : ticket_(bell.new_ticket()), timeout_(seconds_of(timeout)) {
     release_dropped_objects();
-    if (!state_->ready) fail_system(errno, "create", "an event descriptor");
     state_->arguments = hold(arguments, nullptr, 0, false);
   }
 
   Wait wait() const { return {timeout_, stop_.get_token()}; }
   template <class... Result>
-  Callback<Result...> callback() const {
-    return [state = state_](const std::exception_ptr& error, Result... result) {
+  Callback<Result...> callback(const Bell& bell) const {
+    return [state = state_, bell, ticket = ticket_](const std::exception_ptr& error,
+                                                    Result... result) {
       state->error = error;
       ((state->result = std::move(result)), ...);
-      state->done = true;
-      eventfd_write(state->ready.get(), 1);
+      state->ending.set_value();
+      bell.ring(ticket);
     };
   }
 
-  int fileno() const { return state_->ready.get(); }
-  bool done() const { return state_->done; }
+  uint64_t ticket() const { return ticket_; }
+  bool done() const { return ended_.wait_for(Seconds::zero()) == std::future_status::ready; }
 
   // Returns once the work has ended, one way or the other.
   void cancel() {
     const Unlocked unlocked;
     stop_.request_stop();
-    for (eventfd_t count = 0; !done();) eventfd_read(fileno(), &count);
+    ended_.wait();
   }
 
   nb::object result(const Incoming* incoming) {
@@ -98,16 +143,17 @@ class Operation {
 
  private:
   struct State {
-    Descriptor ready{eventfd(0, EFD_CLOEXEC)};
     Buffer arguments;
     std::exception_ptr error;
     std::variant<std::monostate, Message, Channel> result;
-    std::atomic<bool> done = false;
+    std::promise<void> ending;
   };
 
+  uint64_t ticket_;
   std::optional<Seconds> timeout_;
   std::stop_source stop_;
   std::shared_ptr<State> state_ = std::make_shared<State>();
+  std::future<void> ended_ = state_->ending.get_future();
 };
 
 void bind_channel(nb::module_& module) {
@@ -115,8 +161,13 @@ void bind_channel(nb::module_& module) {
   const auto timeout = "timeout"_a.none();
   const auto registry = "registry"_a.none();
 
+  nb::class_<Bell>(module, "Bell")
+      .def(nb::init<>())
+      .def("fileno", &Bell::fileno)
+      .def("take", &Bell::take);
+
   nb::class_<Operation>(module, "Operation")
-      .def("fileno", &Operation::fileno)
+      .def("ticket", &Operation::ticket)
       .def("done", &Operation::done)
       .def("cancel", &Operation::cancel)
       .def("result", &Operation::result, "incoming"_a = nb::none());
@@ -144,13 +195,13 @@ void bind_channel(nb::module_& module) {
       .def_static(
           "start_connect",
           [](std::string_view address, nb::handle given, const ChannelOptions& options,
-             Timeout limit) {
-            Operation operation(limit, nb::none());
+             Timeout limit, const Bell& bell) {
+            Operation operation(bell, limit, nb::none());
             Channel::async_connect(address, registry_or_default(given), options, operation.wait(),
-                                   operation.callback<Channel>());
+                                   operation.callback<Channel>(bell));
             return operation;
           },
-          "address"_a, registry, "options"_a, timeout)
+          "address"_a, registry, "options"_a, timeout, "bell"_a)
       .def_static(
           "adopt",
           [](nb::handle socket, nb::handle given) {
@@ -168,13 +219,13 @@ void bind_channel(nb::module_& module) {
           "outgoing"_a, timeout)
       .def(
           "start_send",
-          [](Channel& self, const Outgoing& outgoing, Timeout limit) {
-            Operation operation(limit, nb::find(&outgoing));
+          [](Channel& self, const Outgoing& outgoing, Timeout limit, const Bell& bell) {
+            Operation operation(bell, limit, nb::find(&outgoing));
             self.async_send(outgoing.message(), outgoing.options(), operation.wait(),
-                            operation.callback<>());
+                            operation.callback<>(bell));
             return operation;
           },
-          "outgoing"_a, timeout)
+          "outgoing"_a, timeout, "bell"_a)
       .def(
           "receive",
           [](Channel& self, const Incoming& incoming, Timeout limit) {
@@ -185,13 +236,13 @@ void bind_channel(nb::module_& module) {
           "incoming"_a, timeout)
       .def(
           "start_receive",
-          [](Channel& self, const Incoming& incoming, Timeout limit) {
-            Operation operation(limit, nb::find(&incoming));
+          [](Channel& self, const Incoming& incoming, Timeout limit, const Bell& bell) {
+            Operation operation(bell, limit, nb::find(&incoming));
             self.async_receive(incoming.staged_options(), operation.wait(),
-                               operation.callback<Message>());
+                               operation.callback<Message>(bell));
             return operation;
           },
-          "incoming"_a, timeout)
+          "incoming"_a, timeout, "bell"_a)
       .def("close", &Channel::close, unlocked)
       .def("is_open", &Channel::is_open, unlocked)
       .def("peer", &Channel::peer, unlocked);
@@ -214,12 +265,12 @@ void bind_channel(nb::module_& module) {
           timeout)
       .def(
           "start_accept",
-          [](Listener& self, Timeout limit) {
-            Operation operation(limit, nb::none());
-            self.async_accept(operation.wait(), operation.callback<Channel>());
+          [](Listener& self, Timeout limit, const Bell& bell) {
+            Operation operation(bell, limit, nb::none());
+            self.async_accept(operation.wait(), operation.callback<Channel>(bell));
             return operation;
           },
-          timeout)
+          timeout, "bell"_a)
       .def("address", &Listener::address)
       .def("close", &Listener::close, unlocked);
 }

@@ -7,7 +7,8 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
+from weakref import WeakValueDictionary
 
 from tensorwire import _native
 from tensorwire._errors import Error, make_error
@@ -15,6 +16,7 @@ from tensorwire._io import Framework
 from tensorwire._native import ChannelOptions, Incoming, Limits, Outgoing, Registry
 
 if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop, Future
     from socket import socket
 
     from _typeshed import StrOrBytesPath
@@ -146,23 +148,47 @@ class Channel(_ChannelBase):
                 yield self.receive()
 
 
-async def _finish(operation: _native.Operation) -> None:
-    """Waits for the end of `operation`. Even if it is cancelled, the operation has then ended."""
-    import asyncio  # It takes longer to import than all of this package.
+class _Watch:
+    """Waits for the operations of one event loop. They share a descriptor, as there may be many."""
 
-    if operation.done():
-        return
-    try:
+    # A watch lasts while it is in use. It keeps its loop, and so the loop's id, alive.
+    _by_loop: ClassVar[WeakValueDictionary[int, _Watch]] = WeakValueDictionary()
+
+    def __init__(self, loop: AbstractEventLoop) -> None:
+        self.bell = _native.Bell()
+        self._loop = loop
+        self._waiting: dict[int, Future[None]] = {}
+
+    @classmethod
+    def current(cls) -> _Watch:
+        import asyncio  # It takes longer to import than all of this package.
+
         loop = asyncio.get_running_loop()
-        ended = asyncio.Event()
-        loop.add_reader(operation.fileno(), ended.set)
+        if (watch := cls._by_loop.get(id(loop))) is None:
+            watch = cls._by_loop[id(loop)] = cls(loop)
+        return watch
+
+    def _wake(self) -> None:
+        for ticket in self.bell.take():
+            if (ended := self._waiting.get(ticket)) is not None and not ended.done():
+                ended.set_result(None)
+
+    async def finish(self, operation: _native.Operation) -> None:
+        """Waits for the end of `operation`. Even if it is cancelled, that has then ended."""
+        if operation.done():
+            return
         try:
-            await ended.wait()
+            if not self._waiting:
+                self._loop.add_reader(self.bell.fileno(), self._wake)
+            ended = self._waiting[operation.ticket()] = self._loop.create_future()
+            await ended
+        except BaseException:
+            operation.cancel()
+            raise
         finally:
-            loop.remove_reader(operation.fileno())
-    except BaseException:
-        operation.cancel()
-        raise
+            self._waiting.pop(operation.ticket(), None)
+            if not self._waiting:
+                self._loop.remove_reader(self.bell.fileno())
 
 
 class _Arrivals:
@@ -190,7 +216,7 @@ class _Arrivals:
 
     async def next(
         self,
-        start: Callable[[float | None], _native.Operation],
+        start: Callable[[float | None, _native.Bell], _native.Operation],
         timeout: float | None,
         incoming: Incoming | None = None,
     ) -> Any:
@@ -200,9 +226,10 @@ class _Arrivals:
                 if isinstance(outcome := self._unclaimed.pop(), Error):
                     raise outcome
                 return outcome
-            operation = start(timeout)
+            watch = _Watch.current()
+            operation = start(timeout, watch.bell)
             try:
-                await _finish(operation)
+                await watch.finish(operation)
             except BaseException:
                 try:
                     self._unclaimed.append(operation.result(incoming))
@@ -238,8 +265,9 @@ class AsyncChannel(_ChannelBase):
     ) -> AsyncChannel:
         """See `Channel.connect`."""
         options = ChannelOptions(tls, await_listener=await_listener)
-        operation = _native.Channel.start_connect(address, registry, options, timeout)
-        await _finish(operation)
+        watch = _Watch.current()
+        operation = _native.Channel.start_connect(address, registry, options, timeout, watch.bell)
+        await watch.finish(operation)
         return cls(operation.result())
 
     async def send(
@@ -252,8 +280,10 @@ class AsyncChannel(_ChannelBase):
         timeout: float | None = None,
     ) -> None:
         """See `Channel.send`."""
-        operation = self._channel.start_send(Outgoing(tree, checksum, compress, base), timeout)
-        await _finish(operation)
+        outgoing = Outgoing(tree, checksum, compress, base)
+        watch = _Watch.current()
+        operation = self._channel.start_send(outgoing, timeout, watch.bell)
+        await watch.finish(operation)
         operation.result()
 
     async def receive(

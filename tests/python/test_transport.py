@@ -261,6 +261,23 @@ def test_a_cancelled_send_lets_go_of_its_tensors():
     asyncio.run(asyncio.wait_for(main(), PATIENCE))
 
 
+def test_queued_sends_share_a_descriptor_and_keep_their_order_and_timeouts():
+    program = """
+import asyncio, resource, socket, numpy as np, tensorwire as tw
+resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+async def main():
+    left, right = map(tw.AsyncChannel.from_socket, socket.socketpair())
+    sends = asyncio.gather(*(left.send(np.full(2000, index)) for index in range(500)))
+    (late,) = await asyncio.gather(left.send("late", timeout=0.01), return_exceptions=True)
+    assert late.code == "timeout", late
+    for index in range(500):
+        assert (await right.receive())[0] == index
+    await sends
+asyncio.run(asyncio.wait_for(main(), 60))
+"""
+    run_python(program)
+
+
 def test_python_exits_cleanly_with_work_pending():
     program = """
 import asyncio, socket, sys, threading, numpy as np, tensorwire as tw
