@@ -152,6 +152,7 @@ bool Acceptor::vet(Newcomer& newcomer, Needs& needs) {
 }
 
 bool AcceptJob::step(Needs& needs) {
+  at_front_ = true;
   if (acceptor_.closed_) fail(ErrorCode::closed, "the listener is closed");
   if (acceptor_.admit(needs)) needs.nothing();
   auto& newcomers = acceptor_.newcomers_;
@@ -173,7 +174,11 @@ bool AcceptJob::step(Needs& needs) {
 }
 
 Error AcceptJob::abandon(const Error& cause) {
-  return cause.within("accepting on " + printable(acceptor_.address()));
+  Error error = cause.within("accepting on " + printable(acceptor_.address()));
+  // A job that is still queued must not read what the one at the front writes.
+  if (cause.code() != ErrorCode::timeout || !at_front_ || !acceptor_.last_refusal_) return error;
+  return {error.code(),
+          fmt::format("{} (last refused: {})", error.what(), acceptor_.last_refusal_->what())};
 }
 
 }  // namespace tensorwire::transport

@@ -28,8 +28,6 @@ class TENSORWIRE_API Acceptor {
   bool idle() const { return accepts_.idle(); }
   /// Passes on why a connection was dropped.
   void report(const Error& refusal);
-  /// The last such reason, or nothing.
-  const std::optional<Error>& last_refusal() const { return last_refusal_; }
 
  private:
   friend class AcceptJob;
@@ -82,6 +80,7 @@ class TENSORWIRE_API AcceptJob : public Job {
 
  private:
   Acceptor& acceptor_;
+  bool at_front_ = false;
 };
 
 }  // namespace tensorwire::transport

@@ -187,9 +187,7 @@ class Meeting {
       try {
         run_blocking(job, deadline_);
       } catch (const Error& error) {
-        const std::optional<Error>& refusal = acceptor.last_refusal();
-        fail(error.code(), "waiting for {}: {}{}", name_ranks(absent(need_parts)), error.what(),
-             refusal ? fmt::format(" (last refused: {})", refusal->what()) : "");
+        throw error.within("waiting for " + name_ranks(absent(need_parts)));
       }
       try {
         admit(job.result, job.greeting);

@@ -158,15 +158,16 @@ def test_ctrl_c_interrupts_waits(tmp_path):
     assert channel.receive() == "still open"
 
 
-def test_tls_needs_a_certificate_from_the_authority(tmp_path, pool):
-    def identity(name):
-        key, certificate = tmp_path / f"{name}.key", tmp_path / f"{name}.pem"
-        request = "openssl req -x509 -newkey ed25519 -nodes -addext subjectAltName=IP:127.0.0.1"
-        files = ["-subj", f"/CN={name}", "-keyout", key, "-out", certificate]
-        subprocess.run([*request.split(), *files], check=True, capture_output=True)
-        return tw.Tls(certificate, key, certificate)
+def identity(folder, name):
+    key, certificate = folder / f"{name}.key", folder / f"{name}.pem"
+    request = "openssl req -x509 -newkey ed25519 -nodes -addext subjectAltName=IP:127.0.0.1"
+    files = ["-subj", f"/CN={name}", "-keyout", key, "-out", certificate]
+    subprocess.run([*request.split(), *files], check=True, capture_output=True)
+    return tw.Tls(certificate, key, certificate)
 
-    ours, stranger = identity("ours"), identity("stranger")
+
+def test_tls_needs_a_certificate_from_the_authority(tmp_path, pool):
+    ours, stranger = identity(tmp_path, "ours"), identity(tmp_path, "stranger")
     with tw.Listener("tcp://127.0.0.1:0", tls=ours) as listener:
         serving = pool.submit(lambda: listener.accept(timeout=PATIENCE).receive())
         with pytest.raises(tw.Error, match="certificate"):
@@ -174,6 +175,13 @@ def test_tls_needs_a_certificate_from_the_authority(tmp_path, pool):
         with tw.Channel.connect(listener.address, tls=ours, timeout=PATIENCE) as channel:
             channel.send(TREE)
         assert_same(serving.result(), TREE)
+
+
+def test_a_timeout_of_accept_says_who_was_refused(tmp_path):
+    with tw.Listener(f"unix://{tmp_path}/s", tls=identity(tmp_path, "ours")) as listener:
+        tw.Channel.connect(listener.address).send("not TLS")
+        with fails("timeout", r"timed out after 0.01 s \(last refused: a stray connection"):
+            listener.accept(timeout=0.01)
 
 
 def test_asyncio_echo(address):
