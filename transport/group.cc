@@ -23,6 +23,7 @@ constexpr uint64_t kWindowBytes = uint64_t{4} << 20;
 constexpr auto kStall = std::chrono::milliseconds(20);
 
 constexpr std::string_view kRow = "row";
+constexpr std::string_view kQuantizationPrefix = "quant.";
 
 void require_rows(const char* role, const Tensor& tensor, int size) {
   if (!tensor) fail(ErrorCode::invalid_argument, "no {} was given", role);
@@ -35,6 +36,30 @@ void require_rows(const char* role, const Tensor& tensor, int size) {
          "the {} has shape {}, but its first dimension must be the group's size, {}", role,
          to_string(tensor.shape()), size);
   }
+  for (const Array& attribute : tensor.attributes()) {
+    const std::string_view name = attribute.name;
+    if (name.starts_with(kHintPrefix) || name.starts_with(kQuantizationPrefix)) continue;
+    fail(ErrorCode::invalid_argument,
+         "the {} has the attribute {}, which cannot be split into rows; send those in a message "
+         "per peer",
+         role, quote(name));
+  }
+  if (const auto quantization = tensor.quantization(); quantization && quantization->axis == 0) {
+    fail(ErrorCode::invalid_argument,
+         "the {} is quantized along axis 0, so its rows would lose their scales; send those in a "
+         "message per peer",
+         role);
+  }
+}
+
+// Unlike `select` alone, it keeps quantization along a later axis.
+Tensor row_of(const Tensor& tensor, int rank) {
+  std::optional<Quantization> quantization = tensor.quantization();
+  if (!quantization || !quantization->axis) return tensor.select(0, rank);
+  --*quantization->axis;
+  return tensor.without_attributes(kQuantizationPrefix)
+      .select(0, rank)
+      .with_quantization(*quantization);
 }
 
 // Values that are read with another scale, say, would be wrong.
@@ -127,13 +152,13 @@ class Group::State {
     require_same_attributes(input, output, link->rank());
     const Extent overwritten = extent_of(output.arrays()[0]);
     for (int rank = 0; rank < link->size(); ++rank) {
-      Tensor row = input.select(0, rank);
+      Tensor row = row_of(input, rank);
       if (rank != link->rank() && extent_of(row.arrays()[0]).overlaps(overwritten)) {
         row = row.clone();
       }
       Peer& peer = peers_[rank];
       peer.row.add(kRow, std::move(row));
-      peer.target.add(kRow, output.select(0, rank));
+      peer.target.add(kRow, row_of(output, rank));
       peer.part = &peer.row;
       peer.decoding.into = &peer.target;
     }
@@ -142,7 +167,8 @@ class Group::State {
     exchange(wait);
     for (int rank = 0; rank < link->size(); ++rank) {
       if (rank == link->rank()) continue;
-      require_same_attributes(peers_[rank].received.at(kRow), output, rank);
+      const Peer& peer = peers_[rank];
+      require_same_attributes(peer.received.at(kRow), peer.target[0].tensor, rank);
     }
   }
 

@@ -12,7 +12,7 @@ import numpy as np
 from tensorwire import _adapters, _native
 from tensorwire._channels import Closing, Tls
 from tensorwire._errors import Error, make_error, unsupported
-from tensorwire._hints import ORIGIN, essential_attributes
+from tensorwire._hints import ORIGIN
 from tensorwire._io import Framework
 from tensorwire._native import (
     ChannelOptions,
@@ -133,17 +133,24 @@ class Group(Closing):
 
         `tensor` has `size` rows, and the same dtype and shape on every rank. The result is `into`,
         which may be `tensor` itself, or else a new tensor of the same framework.
+
+        A quantized tensor has the same scales on every rank, not along axis 0, and takes no `into`.
         """
         with self._call() as group:
             source = _adapters.describe(tensor)
-            if not isinstance(source, Tensor) or essential_attributes(source.attribute_names):
+            if not isinstance(source, Tensor):
                 raise unsupported("all_to_all_tensor takes a plain array or tensor")
+            quantized = source.quantization is not None
+            if quantized and into is not None:
+                raise unsupported("a quantized tensor cannot fill a target; leave out `into`")
             target = None if into is None else _memory_of(into)
-            result = group.transpose(source.without_attributes(), target, timeout)
+            result = group.transpose(source.without_attributes("hint."), target, timeout)
             if into is not None:
                 return into if target is not None else _adapters.fill(into, result)
             origin = source.attribute(ORIGIN)
-            name = "" if origin is None else origin.tobytes().decode().partition(".")[0]
+            name = "" if origin is None else origin.tobytes().decode()
+            if not quantized:  # There the rest of the name tells which dtype torch had packed.
+                name = name.partition(".")[0]
             return _adapters.Restorer("", result.nbytes).restore(result, name)
 
     def close(self) -> None:

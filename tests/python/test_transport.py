@@ -334,6 +334,37 @@ def test_all_to_all_of_a_tensor(ranks, pool):
     assert_same(list(inputs), expected)
 
 
+def quantized(values, axis, scale=0.5):
+    count = 1 if axis is None else values.shape[axis]
+    scales, zero_points = scale + np.arange(count), np.arange(count)
+    return tw.Tensor(values, "qint8").with_quantization(scales, zero_points, axis)
+
+
+@pytest.mark.parametrize("axis", [None, 1, 2])
+def test_all_to_all_of_a_quantized_tensor(ranks, pool, axis):
+    inputs = np.arange(72, dtype=np.int8).reshape(3, 3, 4, 2)
+    results = pool.map(lambda g, x: g.all_to_all_tensor(quantized(x, axis)), ranks, inputs)
+    for result, rows in zip(results, inputs.transpose(1, 0, 2, 3).copy(), strict=True):
+        assert tw.dumps(result) == tw.dumps(quantized(rows, axis))
+
+
+def test_ranks_must_agree_on_the_scales_of_channels(ranks, pool):
+    values = np.zeros((3, 2), np.int8)
+    for call in [
+        pool.submit(g.all_to_all_tensor, quantized(values, 1, 1.0 + g.rank)) for g in ranks
+    ]:
+        with fails("invalid_argument", "differ in 'quant.scale'"):
+            call.result()
+
+
+def test_quantization_that_all_to_all_cannot_keep():
+    values = np.zeros((1, 2), np.int8)
+    with fails("invalid_argument", "quantized along axis 0.*a message per peer"):
+        tw.Group.in_process(1)[0].all_to_all_tensor(quantized(values, 0))
+    with fails("unsupported", "leave out `into`"):
+        tw.Group.in_process(1)[0].all_to_all_tensor(quantized(values, None), into=values)
+
+
 @pytest.mark.parametrize(("parts", "reason"), [([0, {1}, 2], r"set is not"), ([0], "1 parts")])
 def test_a_rank_that_fails_tells_the_others(ranks, pool, parts, reason):
     calls = [pool.submit(g.all_to_all, parts if g.rank == 2 else [0, 1, 2]) for g in ranks]
