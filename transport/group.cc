@@ -78,6 +78,14 @@ void require_same_attributes(const Tensor& row, const Tensor& output, int peer) 
   }
 }
 
+bool has_lossy_rule(const Registry& registry) {
+  return std::ranges::any_of(registry.rules(), [&](const Rule& rule) {
+    return rule.codec && std::ranges::any_of(registry.plugins(), [&](const PluginInfo& plugin) {
+             return plugin.lossy && plugin.name == rule.codec->name;
+           });
+  });
+}
+
 }  // namespace
 
 Link::Link(int rank, int size) : rank_(rank), size_(size) { require_rank(rank, size); }
@@ -89,6 +97,7 @@ class Group::State {
   State(std::unique_ptr<Link> given, Registry registry, const GroupOptions& options)
       : link(std::move(given)),
         registry_(std::move(registry)),
+        lossy_(has_lossy_rule(registry_)),
         timeout_(options.timeout),
         encoding_{options.checksum, options.compress},
         peers_(static_cast<size_t>(link->size())) {
@@ -153,7 +162,8 @@ class Group::State {
     const Extent overwritten = extent_of(output.arrays()[0]);
     for (int rank = 0; rank < link->size(); ++rank) {
       Tensor row = row_of(input, rank);
-      if (rank != link->rank() && extent_of(row.arrays()[0]).overlaps(overwritten)) {
+      const bool encoded = lossy_ || rank != link->rank();
+      if (encoded && extent_of(row.arrays()[0]).overlaps(overwritten)) {
         row = row.clone();
       }
       Peer& peer = peers_[rank];
@@ -163,7 +173,12 @@ class Group::State {
       peer.decoding.into = &peer.target;
     }
     const Peer& self = peers_[link->rank()];
-    self.target[0].tensor.copy_from(self.row[0].tensor);
+    if (lossy_) {
+      // The row that stays is rounded like those that travel.
+      wire::decode(wire::encode(self.row, registry_), registry_, self.decoding);
+    } else {
+      self.target[0].tensor.copy_from(self.row[0].tensor);
+    }
     exchange(wait);
     for (int rank = 0; rank < link->size(); ++rank) {
       if (rank == link->rank()) continue;
@@ -265,6 +280,7 @@ class Group::State {
   }
 
   Registry registry_;
+  bool lossy_;
   Seconds timeout_;
   EncodeOptions encoding_;
   std::vector<Peer> peers_;

@@ -365,6 +365,21 @@ def test_quantization_that_all_to_all_cannot_keep():
         tw.Group.in_process(1)[0].all_to_all_tensor(quantized(values, None), into=values)
 
 
+@pytest.mark.parametrize("in_place", [False, True])
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+def test_a_lossy_rule_treats_every_row_alike(tmp_path, pool, dtype, in_place):
+    (tmp_path / "r.toml").write_text('[[rule]]\ncodec = "downcast"')
+    registry = tw.Registry.from_file(tmp_path / "r.toml")
+    ranks = tw.Group.in_process(2, registry=registry, timeout=PATIENCE)
+    inputs = (np.arange(4000) * 1.001).astype(dtype).reshape(2, 2, -1)
+    rounded = tw.loads(tw.dumps(inputs, registry=registry))
+    assert np.array_equal(rounded, inputs) == (dtype is np.int32)
+    results = pool.map(
+        lambda g, x: g.all_to_all_tensor(x, into=x if in_place else None), ranks, inputs
+    )
+    assert_same(list(results), list(rounded.transpose(1, 0, 2)))
+
+
 @pytest.mark.parametrize(("parts", "reason"), [([0, {1}, 2], r"set is not"), ([0], "1 parts")])
 def test_a_rank_that_fails_tells_the_others(ranks, pool, parts, reason):
     calls = [pool.submit(g.all_to_all, parts if g.rank == 2 else [0, 1, 2]) for g in ranks]
