@@ -52,6 +52,11 @@ auto waiting(Timeout timeout, Work work) {
 ChannelOptions options_of(nb::handle tls, bool insecure, bool await_listener = false) {
   ChannelOptions options{.insecure = insecure, .await_listener = await_listener};
   if (!tls.is_none()) {
+    if (!nb::hasattr(tls, "authority")) {
+      fail(ErrorCode::invalid_argument,
+           "tls takes a tensorwire.Tls(certificate, private_key, authority) or None, not {}",
+           nb::inst_name(tls).c_str());
+    }
     options.tls = {path_of(tls.attr("certificate")), path_of(tls.attr("private_key")),
                    path_of(tls.attr("authority")), encode_text(tls.attr("server_name"), nullptr)};
   }

@@ -137,9 +137,15 @@ class Group(Closing):
         A quantized tensor has the same scales on every rank, not along axis 0, and takes no `into`.
         """
         with self._call() as group:
-            source = _adapters.describe(tensor)
-            if not isinstance(source, Tensor):
-                raise unsupported("all_to_all_tensor takes a plain array or tensor")
+            source = _adapters.describe(tensor) if _is_array_like(tensor) else None
+            if not isinstance(source, Tensor) or source.kind not in ("dense", "strided"):
+                given = (
+                    f"a {source.kind} one" if isinstance(source, Tensor) else type(tensor).__name__
+                )
+                raise unsupported(
+                    f"all_to_all_tensor takes a dense array or tensor, not {given}; "
+                    "all_to_all takes a list of any trees"
+                )
             quantized = source.quantization is not None
             if quantized and into is not None:
                 raise unsupported("a quantized tensor cannot fill a target; leave out `into`")
@@ -158,11 +164,16 @@ class Group(Closing):
         self._group = None
 
 
+def _is_array_like(value: object) -> bool:
+    return hasattr(value, "shape") or hasattr(value, "__dlpack__")
+
+
 def _memory_of(target: Any) -> Tensor | None:
     """Nothing if the target has to be filled from a copy."""
     if type(target) is np.ndarray:
         return _native.view_of_array(target)
-    described = _adapters.describe_target(target)
-    if isinstance(described, tuple):
-        raise unsupported(f"{type(target).__name__} cannot be filled")
-    return described
+    if _is_array_like(target):
+        described = _adapters.describe_target(target)
+        if not isinstance(described, tuple):
+            return described
+    raise unsupported(f"{type(target).__name__} cannot be filled; pass an array or a torch tensor")

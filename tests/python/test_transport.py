@@ -6,10 +6,12 @@ import os
 import select
 import signal
 import socket
+import ssl
 import subprocess
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -388,6 +390,24 @@ def test_a_rank_that_fails_tells_the_others(ranks, pool, parts, reason):
             call.result()
     with pytest.raises(tw.Error, match=reason):
         ranks[0].all_to_all([0, 1, 2])
+
+
+@pytest.mark.parametrize("value", [[1, 2], None, "text", {"w": np.zeros(1)}, np.array(["text"])])
+def test_all_to_all_tensor_says_what_it_takes(value):
+    with fails("unsupported", "takes a dense array or tensor.*all_to_all takes"):
+        tw.Group.in_process(1)[0].all_to_all_tensor(value)
+
+
+def test_all_to_all_tensor_says_what_it_fills():
+    with fails("unsupported", "list cannot be filled; pass an array"):
+        tw.Group.in_process(1)[0].all_to_all_tensor(np.zeros(1), into=[0])
+
+
+@pytest.mark.parametrize("tls", [True, ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)])
+def test_tls_says_what_it_takes(tls, tmp_path):
+    for call in (tw.Listener, tw.Channel.connect, partial(tw.Group.join, rank=0, size=1)):
+        with fails("invalid_argument", r"tls takes a tensorwire.Tls\(certificate, private_key"):
+            call(f"unix://{tmp_path}/s", tls=tls)
 
 
 def raising(error):
