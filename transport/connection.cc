@@ -88,7 +88,10 @@ bool SendJob::step(Needs& needs) {
          connection_.max_queued_bytes_);
   }
   Sender& sender = connection_.sender_;
-  if (!std::exchange(started_, true)) sender.start(message_, registry_, options_, true);
+  if (!std::exchange(started_, true)) {
+    connection_.stream_->claim();
+    sender.start(message_, registry_, options_, true);
+  }
   for (size_t turn = 0;;) {
     if (!write_batch()) {
       needs.writable(connection_.stream().socket());
@@ -140,7 +143,10 @@ bool ReceiveJob::step(Needs& needs) {
   connection_.require_open();
   Receiver& receiver = connection_.receiver_;
   std::span<const std::byte>& unread = connection_.unread_;
-  if (!std::exchange(started_, true)) receiver.start(registry_, options_);
+  if (!std::exchange(started_, true)) {
+    connection_.stream_->claim();
+    receiver.start(registry_, options_);
+  }
   for (size_t turn = 0;;) {
     unread = unread.subspan(receiver.feed(unread));
     if (receiver.whole()) {

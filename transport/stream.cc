@@ -52,16 +52,18 @@ Stream::Stream(Descriptor socket) : socket_(std::move(socket)), forks_(fork_coun
   }
 }
 
+// After a fork, another process may go on using the connection.
 Stream::~Stream() {
-  if (!ended_) linger(socket(), is_ours());
+  if (!ended_) linger(socket(), !has_forked());
 }
 
-bool Stream::is_ours() const { return forks_.load(std::memory_order_relaxed) == fork_count(); }
+bool Stream::has_forked() const { return forks_ != fork_count(); }
 
-void Stream::mark_used() { forks_.store(fork_count(), std::memory_order_relaxed); }
+void Stream::claim() {
+  if (user_ == 0 || has_forked()) user_ = getpid();
+}
 
 size_t Stream::read(std::span<iovec> to) {
-  mark_used();
   msghdr message = message_of(to);
   const ssize_t result = recvmsg(socket(), &message, MSG_DONTWAIT);
   if (result == 0) fail(ErrorCode::closed, "the peer closed the connection");
@@ -69,14 +71,13 @@ size_t Stream::read(std::span<iovec> to) {
 }
 
 size_t Stream::write(std::span<iovec> from) {
-  mark_used();
   const msghdr message = message_of(from);
   return moved(sendmsg(socket(), &message, MSG_DONTWAIT | MSG_NOSIGNAL));
 }
 
 void Stream::shut_down() {
   ended_ = true;
-  if (!is_ours()) {
+  if (has_forked() && user_ != getpid()) {
     linger(socket(), false);
     disown(socket());
   } else if (!linger(socket(), true)) {

@@ -29,16 +29,18 @@ class Stream {
   /// True once all that was written is with the system.
   virtual bool flush() { return true; }
 
-  /// Ends both directions. That wakes whoever waits on the socket, unless it has to linger. If this
-  /// process has not used it since a fork, another may: then it only lets go of the socket.
+  /// Notes that this process sends or receives a message.
+  void claim();
+  /// Ends both directions. That wakes whoever waits on the socket, unless it has to linger. After a
+  /// fork, a process that never claimed the socket only lets go of it, for another to use.
   void shut_down();
 
  private:
-  bool is_ours() const;
-  void mark_used();
+  bool has_forked() const;
 
   Descriptor socket_;
-  std::atomic<uint64_t> forks_;  // At its last use.
+  uint64_t forks_;
+  std::atomic<pid_t> user_ = 0;
   bool ended_ = false;
 };
 

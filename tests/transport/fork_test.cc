@@ -26,6 +26,8 @@ TEST_P(Fork, AChildServesAChannelThatItsParentHasClosed) {
 }
 
 TEST_P(Fork, AChildClosesOnlyItsOwnCopies) {
+  ends.near.send(message);
+  ends.far.receive({}, kPatient);
   in_child([&] {
     ends.far.close();
     listener.close();
@@ -39,8 +41,8 @@ TEST_P(Fork, AChildClosesOnlyItsOwnCopies) {
 // The child stands for a data loader's worker.
 TEST_P(Fork, TheProcessThatUsesAChannelEndsItForAll) {
   Ends leash = connect_to(listener);
-  const pid_t child = start_child([&] { leash.far.receive({}, kPatient); });
   ends.far.send(message);
+  const pid_t child = start_child([&] { leash.far.receive({}, kPatient); });
   ends.far.close();
   EXPECT_TRUE(same(ends.near.receive({}, kPatient), message));
   EXPECT_ERROR(ends.near.receive({}, {20s}), closed, "peer");
