@@ -91,7 +91,9 @@ Buffer Decoder::destination(uint32_t part) {
   if (contents_->owner(part) == Contents::kNoTensor)
     fail(ErrorCode::bad_data, "it cannot have a base");
   const Message* base = delivery_->options().base;
-  if (base == nullptr) fail(ErrorCode::wrong_base, "it is a delta, and no base was given");
+  if (base == nullptr || base->empty()) {
+    fail(ErrorCode::wrong_base, "it is a delta, and no base was given");
+  }
   const Contents::Entry entry = (*contents_)[contents_->owner(part)];
   const Tensor* tensor = base->find(entry.name);
   if (tensor == nullptr)

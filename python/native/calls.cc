@@ -197,15 +197,8 @@ Message Incoming::decode_if_it_fits(
   };
   try {
     return decode(options);
-  } catch (const Error& error) {
+  } catch (const Error&) {
     if (refusal) std::rethrow_exception(refusal);
-    if (error.code() == ErrorCode::wrong_base && options_.base == nullptr) {
-      // The empty base is not the caller's, so the error must not blame it.
-      const std::string_view text = error.what();
-      if (const size_t at = text.find("the base has no tensor"); at != std::string_view::npos) {
-        fail(ErrorCode::wrong_base, "{}it is a delta, and no base was given", text.substr(0, at));
-      }
-    }
     throw;
   }
 }

@@ -342,7 +342,7 @@ def test_a_delta_for_a_sparse_model_says_that_it_has_no_base():
     with fails("wrong_base", "'w'.*no base was given$"):
         asyncio.run(over_a_channel())
     with fails("wrong_base", "the base has no tensor 'w'"):
-        tw.loads(delta, into=live, base={})
+        tw.loads(delta, into=live, base={"x": live["x"]})
 
 
 def test_a_broadcast_target_on_a_device_fails_a_patch_before_it_writes(monkeypatch):
