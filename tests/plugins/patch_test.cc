@@ -222,9 +222,14 @@ TEST_F(Patch, CarriesAttributesAndTensorsThatNeedChecks) {
                        {"rows", Tensor::selected_rows(rows.clone(), values.clone(), 99)},
                        {"mask", mask}});
   };
-  const Message model = mixed(small, false);
+  const Message with_old_lod = mixed(small, false);
+  EXPECT_ERROR(patch(delta(mixed(stepped, true), with_old_lod), with_old_lod), invalid_argument,
+               "lod.0");
+  EXPECT_TRUE(same(with_old_lod, mixed(small, false)));
+  Message model;
+  for (const auto& [name, tensor] : with_old_lod) model.add(name, tensor.without_attributes());
   EXPECT_TRUE(same(patch(delta(mixed(stepped, true), model), model), mixed(stepped, true)));
-  EXPECT_TRUE(same(model.at("lod").without_attributes(), stepped));
+  EXPECT_TRUE(same(model.at("lod"), stepped));
   EXPECT_TRUE(model.at("mask").at<bool>({7}));
 }
 

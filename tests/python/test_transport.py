@@ -355,7 +355,7 @@ def test_ranks_must_agree_on_the_scales_of_channels(ranks, pool):
     for call in [
         pool.submit(g.all_to_all_tensor, quantized(values, 1, 1.0 + g.rank)) for g in ranks
     ]:
-        with fails("invalid_argument", "differ in 'quant.scale'"):
+        with fails("invalid_argument", "'quant.scale' differs from the target's"):
             call.result()
 
 
