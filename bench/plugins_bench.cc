@@ -28,12 +28,10 @@ double seconds_each(Work work) {
 // The case's time is how much longer `plugin` takes than `direct`.
 template <class Plugin, class Direct>
 void measure_added(benchmark::State& state, Plugin plugin, Direct direct) {
-  double direct_seconds = 0;
   for ([[maybe_unused]] auto step : state) {
-    direct_seconds = seconds_each(direct);
+    const double direct_seconds = seconds_each(direct);
     state.SetIterationTime(seconds_each(plugin) - direct_seconds);
   }
-  state.counters["direct_ns"] = direct_seconds * 1e9;
 }
 
 // The dense codec in its shared library, behind the host's checks, against its work written inline.
