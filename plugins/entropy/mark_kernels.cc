@@ -24,6 +24,8 @@ size_t mark_as(const uint8_t* values, const uint8_t* others, uint64_t value, siz
                uint64_t* bits, Lookahead& ahead) {
   Lookahead own = ahead;
   const hn::CappedTag<T, 64> d;
+  // No more than was stored: a wider load would stall until the store had reached the cache.
+  using MaskBits = hwy::UnsignedFromSize<(hn::MaxLanes(d) + 7) / 8>;
   const auto same = hn::Set(d, static_cast<T>(value));
   const auto values_at = [d](const uint8_t* first, size_t index) HWY_ATTR {
     return hn::LoadU(d, reinterpret_cast<const T*>(first) + index);
@@ -33,11 +35,12 @@ size_t mark_as(const uint8_t* values, const uint8_t* others, uint64_t value, siz
   for (; index + 64 <= count; index += 64) {
     for (size_t line = 0; line < (sizeof(T) + 1) / 2; ++line) own.fetch_line();
     uint64_t word = 0;
+#pragma GCC unroll 16
     for (size_t bit = 0; bit < 64; bit += hn::Lanes(d)) {
       const auto other = others != nullptr ? values_at(others, index + bit) : same;
       std::array<uint8_t, 8> mask{};
       hn::StoreMaskBits(d, hn::Ne(values_at(values, index + bit), other), mask.data());
-      word |= load<uint64_t>(mask.data()) << bit;
+      word |= uint64_t{load<MaskBits>(mask.data())} << bit;
     }
     *bits++ = word;
     marks += static_cast<size_t>(std::popcount(word));
