@@ -147,7 +147,9 @@ TEST(StridedCopy, LargePermutationsOfShortAndLongAxes) {
         shape.push_back(random.number(2, seed % 3 == 0 ? 3 : 9));
       }
       Tensor view = random.dense(one_of_each_width()[seed % 5], shape);
-      const auto any_axis = [&] { return static_cast<size_t>(random.number(0, view.rank() - 1)); };
+      const auto any_axis = [&] {
+        return static_cast<size_t>(random.number(0, std::ssize(shape) - 1));
+      };
       for (size_t axis = 0; axis < shape.size(); ++axis) view = view.transpose(axis, any_axis());
       if (seed % 4 == 0) view = view.flip(any_axis());
       ASSERT_TRUE(copies_exactly(view, random)) << hwy::TargetName(target) << " " << seed;
