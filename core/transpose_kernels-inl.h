@@ -51,6 +51,9 @@ bool try_channels(const Plane& plane) {
 template <int64_t kWidth, size_t kSquares>
 class Square {
  public:
+  // GCC would compile a default one without the target's instructions, which NEON's vectors need.
+  HWY_INLINE Square() {}  // NOLINT(modernize-use-equals-default)
+
   template <class Address>
   HWY_INLINE void load(Address address) {
 #pragma GCC unroll 16
