@@ -46,8 +46,9 @@ void require_symbol(const char* what, std::string_view name) {
 }
 
 std::string lower_case(std::string_view text) {
+  static const auto& ascii = std::use_facet<std::ctype<char>>(std::locale::classic());
   std::string lower(text);
-  for (char& letter : lower) letter = std::tolower(letter, std::locale::classic());
+  ascii.tolower(lower.data(), lower.data() + lower.size());
   return lower;
 }
 
