@@ -214,8 +214,10 @@ class File {
 
   Tensor read_tensor(const std::string& name, DecodeOptions options) {
     if (reader_) return reader_->read(name, options);
-    file_->require_unchanged();
-    if (const Tensor* view = views(options).find(name)) return *view;
+    if (const Tensor* view = views(options).find(name)) {
+      file_->require_unchanged();
+      return *view;
+    }
     options.only = [&](std::string_view other) { return other == name; };
     return read_message(options).at(name);
   }
